@@ -5,9 +5,11 @@ and 100,000 in a table take the same steps, and the table's rows still reach the
 """
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from itertools import product
+from itertools import product, repeat
 from math import prod
-from typing import NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 T = TypeVar("T")
 
@@ -18,70 +20,89 @@ Options = Mapping[int, Sequence[float]]
 """By position in the row, the values that a missing input is tried as."""
 
 
-class Scored(NamedTuple):
-    risks: list[list[float]]
-    points: list[list[float]]
+class Scored(Struct, gc=False):
+    """The outputs of some rows. Only a points score has more than risks."""
+
+    risks: Sequence[list[float]]
+    totals: Sequence[float] = ()
+    points: Any = None
+    """An array, with a column for each item."""
 
 
 Steps = Generator[list[Row], Scored, T]
 
 
-class Reach(NamedTuple):
+class Reach(Struct, gc=False):
     """Outputs that include the extremes, and how much each missing input can change them."""
 
     scored: Scored
     swings: dict[int, float]
-    item_points: list[list[float]]
+    item_points: Any = None
+    """Includes each item's extremes."""
 
 
-def changed(row: Row, changes: Iterable[tuple[int, float]]) -> Row:
-    values = list(row)
-    for position, value in changes:
-        values[position] = value
-    return tuple(values)
-
-
-def score_reach(row: Row, options: Options, items: Sequence[frozenset[int]]) -> Steps[Reach]:
-    """Every total that a points score can come to.
-
-    Inputs that share an item are enumerated together. The others add up independently, so thirteen missing inputs
-    take a few hundred rows and not five million.
-    """
-    row = changed(row, [(position, values[0]) for position, values in options.items()])
-    clusters = _clusters(options, items)
-    combinations = [list(product(*[options[position] for position in cluster])) for cluster in clusters]
-    tried = yield [
-        changed(row, zip(cluster, combination, strict=True))
-        for cluster, listed in zip(clusters, combinations, strict=True)
-        for combination in listed
-    ]
-    totals = iter(map(sum, tried.points))
-    swings: dict[int, float] = {}
-    reached = {0.0: row}
-    for cluster, listed in zip(clusters, combinations, strict=True):
-        total_of = {combination: next(totals) for combination in listed}
-        for place, position in enumerate(cluster):
-            others: dict[Row, list[float]] = {}
-            for combination, total in total_of.items():
-                others.setdefault(combination[:place] + combination[place + 1 :], []).append(total)
-            swings[position] = max(max(same) - min(same) for same in others.values())
-        distinct = {total: combination for combination, total in total_of.items()}
-        ways = {so_far + total: (way, one) for so_far, way in reached.items() for total, one in distinct.items()}
-        reached = {total: changed(way, zip(cluster, one, strict=True)) for total, (way, one) in ways.items()}
-    # A risk table need not rise with the points, so every total is looked up.
-    return Reach((yield list(reached.values())), swings, tried.points)
-
-
-def _clusters(positions: Iterable[int], items: Sequence[frozenset[int]]) -> list[list[int]]:
-    clusters = [{position} for position in positions]
-    for item in items:
-        if len(item) > 1 and (linked := [cluster for cluster in clusters if cluster & item]):
-            clusters = [cluster for cluster in clusters if not cluster & item] + [set().union(*linked)]
-    return [sorted(cluster) for cluster in clusters]
+def filled(row: Row, positions: Iterable[int], ways: Iterable[Row]) -> list[Row]:
+    """The row, once for each way to fill those positions."""
+    columns: list[Iterable[float]] = list(map(repeat, row))
+    for position, values in zip(positions, zip(*ways, strict=True), strict=True):
+        columns[position] = values
+    return list(zip(*columns, strict=False))
 
 
 def single_changes(row: Row, options: Options) -> list[Row]:
     return [(*row[:position], value, *row[position + 1 :]) for position, values in options.items() for value in values]
+
+
+def _start(row: Row, options: Options) -> Row:
+    values = list(row)
+    for position, tried in options.items():
+        values[position] = tried[0]
+    return tuple(values)
+
+
+def clusters_of(inputs: int, items: Iterable[Iterable[int]]) -> list[int]:
+    """For each input of a score, a number that it shares with the inputs that its items link it to."""
+    clusters = list(range(inputs))
+    for item in items:
+        linked = {clusters[position] for position in item}
+        clusters = [min(linked) if cluster in linked else cluster for cluster in clusters]
+    return clusters
+
+
+def score_reach(row: Row, options: Options, cluster_of: Sequence[int]) -> Steps[Reach]:
+    """Every total that a points score can come to.
+
+    The inputs of one cluster are enumerated together. Clusters add up independently, so thirteen missing inputs take a
+    few hundred rows and not five million.
+    """
+    row = _start(row, options)
+    clusters: dict[int, list[int]] = {}
+    for position in options:
+        clusters.setdefault(cluster_of[position], []).append(position)
+    searched = [(cluster, list(product(*map(options.__getitem__, cluster)))) for cluster in clusters.values()]
+    tried = yield [each for cluster, ways in searched for each in filled(row, cluster, ways)]
+    totals = iter(tried.totals)
+    swings: dict[int, float] = {}
+    reached: dict[float, Row] = {0.0: ()}
+    for cluster, ways in searched:
+        total_of = dict(zip(ways, totals, strict=False))
+        for place, position in enumerate(cluster):
+            swings[position] = _widest_swing(total_of, place)
+        distinct = dict(zip(total_of.values(), total_of, strict=True)).items()
+        reached = {so_far + total: way + more for so_far, way in reached.items() for total, more in distinct}
+    if len(clusters) == 1:
+        return Reach(tried, swings, tried.points)
+    # A risk table need not rise with the points, so every total is looked up.
+    positions = [position for cluster in clusters.values() for position in cluster]
+    return Reach((yield filled(row, positions, reached.values())), swings, tried.points)
+
+
+def _widest_swing(total_of: Mapping[Row, float], place: int) -> float:
+    """How far the input at one place of a cluster can move the total, with the others wherever that is furthest."""
+    by_others: dict[Row, list[float]] = {}
+    for way, total in total_of.items():
+        by_others.setdefault(way[:place] + way[place + 1 :], []).append(total)
+    return max([max(totals) - min(totals) for totals in by_others.values()])
 
 
 def swings_of(options: Options, risks: Iterable[list[float]], output: int) -> dict[int, float]:
@@ -98,27 +119,24 @@ def linear_reach(row: Row, options: Options, output: int) -> Steps[Reach]:
     answer if there is one linear predictor. With competing causes an input's direction can depend on the others, so
     the search goes on until no single change moves a risk further.
     """
-    start = changed(row, [(position, values[0]) for position, values in options.items()])
+    start = _start(row, options)
     first = single_changes(start, options)
     exhaustive = prod(map(len, options.values())) <= _FEW_CORNERS
-    rows = first
-    if exhaustive:
-        rows = [changed(row, zip(options, corner, strict=True)) for corner in product(*options.values())]
+    rows = filled(row, options, product(*options.values())) if exhaustive else first
     risks = dict(zip(rows, (yield rows).risks, strict=True))
     outputs = [risks[near] for near in first]
-    extremes = set() if exhaustive else _furthest_corners(start, options, outputs)
+    extremes = set() if exhaustive else set(filled(row, options, _furthest_corners(options, outputs)))
     while rows := [near for corner in extremes for near in single_changes(corner, options) if near not in risks]:
         risks.update(zip(rows, (yield rows).risks, strict=True))
         tried = list(risks)
         columns = zip(*risks.values(), strict=True)
         extremes = {tried[column.index(pick(column))] for column in columns for pick in (min, max)}
-    return Reach(Scored(list(risks.values()), []), swings_of(options, outputs, output), [])
+    return Reach(Scored(list(risks.values())), swings_of(options, outputs, output))
 
 
-def _furthest_corners(start: Row, options: Options, outputs: list[list[float]]) -> set[Row]:
-    corners = set()
+def _furthest_corners(options: Options, outputs: list[list[float]]) -> list[Row]:
+    corners = []
     for column, pick in product(zip(*outputs, strict=True), (min, max)):
         risks = iter(column)
-        best = [(position, pick([(next(risks), value) for value in values])[1]) for position, values in options.items()]
-        corners.add(changed(start, best))
+        corners.append(tuple([pick([(next(risks), value) for value in values])[1] for values in options.values()]))
     return corners
