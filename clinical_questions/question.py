@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import Struct
+
 from clinical_questions.assessment import Action, Event, Finding
 from clinical_questions.wording import label_of, lowered, stated
 from fhir_mapping.facts import Missing
@@ -16,8 +18,7 @@ Mode = Literal["on", "silent", "off"]
 """`silent`: assessed and recorded, with no card."""
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
+class Scope(Struct, frozen=True, gc=False):
     status: Literal["in", "hidden", "undetermined", "not-applicable"]
     """`hidden`: the condition is on the chart but the rest of the scope cannot be told, which gets a no comment."""
     why: str = ""

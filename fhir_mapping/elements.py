@@ -21,7 +21,11 @@ class Concept(Element):
     text: str | None = None
 
     def wording(self) -> list[str]:
-        return [text for text in (self.text, *[coding.display for coding in self.coding]) if text]
+        texts = [self.text] if self.text else []
+        for coding in self.coding:
+            if coding.display:
+                texts.append(coding.display)
+        return texts
 
 
 class Amount(Element):

@@ -65,6 +65,7 @@ class Fact(Struct, frozen=True, gc=False):
         return fields
 
 
+NO = Fact(False)
 NOT_RECORDED = Fact(reason=Missing.NOT_RECORDED)
 NOT_FETCHED = Fact(reason=Missing.NOT_FETCHED)
 NO_UNLESS_GIVEN = Fact(reason=Missing.NOT_FETCHED, note="not found, but the search for given facts failed")

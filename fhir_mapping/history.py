@@ -5,13 +5,11 @@ from contextlib import suppress
 from math import inf
 
 from fhir_mapping.episodes import episodes_of
-from fhir_mapping.facts import NOT_RECORDED, Fact
+from fhir_mapping.facts import NO, NOT_RECORDED, Fact
 from fhir_mapping.records import Records, status_of
 from fhir_mapping.schema import History
 from fhir_mapping.timeline import Episode, Window, verdict
 from fhir_mapping.times import DAY, UNDATED, Span, instant
-
-NO = Fact(False)
 
 # The last three are DSTU2's.
 _OPEN = ("active", "requested", "accepted", "in-progress")
@@ -22,24 +20,24 @@ _LISTS = {"Condition": "conditions", "Procedure": "procedures", "Device": "devic
 def episodes(records: Records, name: str) -> list[Episode]:
     """Of a fact and all that it includes."""
     mentions = records.mentions
-    return [
-        episode
-        for member in records.catalog.members[name]
-        for mention in mentions.get(member, ())
-        for episode in episodes_of(records, mention)
-    ]
+    found: list[Episode] = []
+    for member in records.catalog.members[name]:
+        for mention in mentions.get(member, ()):
+            found += episodes_of(records, mention)
+    return found
 
 
 def select_history(records: Records, name: str, window: Window) -> Fact:
     catalog, mentions = records.catalog, records.mentions
-    found = []
+    doubt = None
     for member in catalog.members[name]:
         if member in mentions and isinstance(definition := catalog.definitions[member], History):
             own = [episode for mention in mentions[member] for episode in episodes_of(records, mention)]
-            found.append(verdict(own, window, records.moment, ever=definition.lasts == "ever"))
-    if facts := [fact for fact in found if fact]:
-        return max(facts, key=lambda fact: fact.value is True)
-    return none_found(records, name)
+            found = verdict(own, window, records.moment, ever=definition.lasts == "ever")
+            if found and found.value:
+                return found
+            doubt = doubt or found
+    return doubt or none_found(records, name)
 
 
 def none_found(records: Records, name: str) -> Fact:
@@ -77,7 +75,7 @@ def _within_a_year(records: Records, text: object) -> bool:
 
 def planned_since(records: Records, name: str) -> list[float]:
     """When each open order for a procedure was placed. A Procedure in preparation counts as an undated one."""
-    placed = [time.start for time in _open_orders(records, name)]
+    placed = [time.start for time in _open_orders(records, name)] if records.orders else []
     for member in records.catalog.members[name]:
         for mention in records.mentions.get(member, ()):
             for procedure in () if mention.doubt else mention.resources:

@@ -5,7 +5,6 @@ A key is a fact's name, or a name and a selector: `hemoglobin@baseline`. Facts a
 
 import re
 from collections.abc import Iterable
-from copy import copy
 from math import inf
 from typing import Literal
 
@@ -72,8 +71,8 @@ class Facts:
 
     def fork(self) -> "Facts":
         """For another question: the work done on the chart is shared, the keys used are not."""
-        fork = copy(self)
-        fork.used = {}
+        fork = object.__new__(Facts)
+        fork.__dict__ = self.__dict__ | {"used": {}}
         return fork
 
     def hang_on(self, index: Span, until: float = inf) -> None:
@@ -115,7 +114,7 @@ class Facts:
 
     def _work_out(self, name: str, window: Window) -> Fact:
         definition = self.catalog.definitions[name]
-        if isinstance(definition, History | Drug):
+        if isinstance(definition, (History, Drug)):
             return self._yes_or_no(name, window, isinstance(definition, Drug))
         if name not in DERIVED:
             return select_result(self.records, name, window)

@@ -24,15 +24,17 @@ class Phrases(Generic[T]):
             if phrase.endswith(" ") or len(plain) < _KEY:
                 plain += " "
             self._by_start.setdefault(plain[:_KEY], []).append((plain, meaning))
+        self._alone = {start: tuple([plain for plain, _ in same]) for start, same in self._by_start.items()}
 
-    def find(self, text: str) -> list[T]:
-        tokens = words(text)
+    def find(self, texts: Iterable[str]) -> list[T]:
+        # No phrase has the word "0", so none can reach from one text into the next.
+        tokens = words(" 0 ".join(dict.fromkeys(texts)))
         plain = " ".join(tokens) + " "
         found = []
         position = 0
         for token in tokens:
-            for phrase, meaning in self._by_start.get(plain[position : position + _KEY], ()):
-                if plain.startswith(phrase, position):
-                    found.append(meaning)
+            start = plain[position : position + _KEY]
+            if start in self._alone and plain.startswith(self._alone[start], position):
+                found += [meaning for phrase, meaning in self._by_start[start] if plain.startswith(phrase, position)]
             position += len(token) + 1
         return found

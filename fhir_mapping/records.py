@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Collection, Sequence, Set
 from functools import cached_property
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from fhir_mapping import elements
 from fhir_mapping.catalog import ANY_FACT
@@ -26,16 +26,17 @@ _SOUNDS_LIKE_IT = Fact(reason=Missing.UNMAPPED, note="an entry may mean it, but 
 _NO_REASON = Fact(reason=Missing.UNMAPPED, note="the procedure's code and reason do not say what it was for")
 
 
-class Result(NamedTuple):
+class Result(Struct, gc=False):
     """Observations with one code, and of each the part that holds the value."""
 
     parts: list[tuple[Resource, Valued]]
     given: bool
     """Not under a code of the fact's own search."""
     broken: bool = False
+    is_sorted: bool = False
 
 
-class Mention(NamedTuple):
+class Mention(Struct, gc=False):
     """Conditions, Procedures, Devices or orders with one code."""
 
     kind: str
@@ -79,7 +80,8 @@ class Records:
         return self.ends(elements.period(raw))
 
     def ends(self, period: elements.Period) -> tuple[Span | None, Span | None]:
-        start, end = (self.time(text) if text else UNDATED for text in (period.start, period.end))
+        start = self.time(period.start) if period.start else UNDATED
+        end = self.time(period.end) if period.end else UNDATED
         if start.start > end.end:
             raise ValueError("the period ends before it starts")
         return (start if start.start != -inf else None), (end if end.end != inf else None)
@@ -90,9 +92,8 @@ class Records:
 
     def check(self, resource: Resource) -> None:
         """Raises ValueError if it is unclear whose the resource is, or an extension may reverse its meaning."""
-        if (resource.modifierExtension and b"{" in bytes(resource.modifierExtension)) or id(
-            resource
-        ) in self.chart.unplaced:
+        is_modified = resource.modifierExtension and b"{" in bytes(resource.modifierExtension)
+        if is_modified or id(resource) in self.chart.unplaced:
             raise ValueError("the resource cannot be interpreted")
 
     def lacks(self, search: str, kind: str, systems: Set[str] | None = None) -> Missing | None:
@@ -120,9 +121,11 @@ class Records:
         results: defaultdict[str, list[Result]] = defaultdict(list)
         for code, parts in by_code.items():
             concept, meanings = self._look_up("Observation", code)
-            given = concept is not None and all(coding.system == FACT_SYSTEM for coding in concept.coding)
-            for fact in {meaning.fact for meaning in meanings if meaning.role == "Observation"}:
-                results[fact].append(Result(parts, given, broken=concept is None))
+            if meanings:
+                given = concept is not None and {coding.system for coding in concept.coding} == {FACT_SYSTEM}
+                result = Result(parts, given, broken=concept is None)
+                for fact in {meaning.fact for meaning in meanings if meaning.role == "Observation"}:
+                    results[fact].append(result)
         return results
 
     @cached_property
@@ -143,24 +146,29 @@ class Records:
     def _index(self, kind: str, resources: Sequence[Resource], into: defaultdict[str, list[Mention]]) -> None:
         by_code: defaultdict[bytes, list[Resource]] = defaultdict(list)
         for resource in resources:
-            if is_real(resource):
-                by_code[_device_code(resource) if kind == "Device" else bytes(resource.code)].append(resource)
+            by_code[_device_code(resource) if kind == "Device" else bytes(resource.code)].append(resource)
         wanted = _ROLES.get(kind, (kind, "maybe"))
-        for code, same in by_code.items():
+        for code, entered in by_code.items():
+            real = filter(is_real, entered)
+            if (first := next(real, None)) is None:
+                continue
             concept, meanings = self._look_up(kind, code)
-            settled = set()
+            sounds = self.sounds_like(concept, kind) if concept else ()
+            if kind == "Device" and concept and not (concept.wording() or self.catalog.terminology.systems_of(concept)):
+                self.unreadable.add(kind)
+            # Most codes mean nothing to us, and their other entries are never read.
+            if not (meanings or sounds):
+                continue
+            same, settled = [first, *real], set()
             for meaning in sorted(meanings, key=lambda meaning: meaning.role == "maybe"):
                 if meaning.fact not in settled and meaning.role in wanted:
                     doubt = MALFORMED if concept is None else _SOUNDS_LIKE_IT if meaning.role == "maybe" else None
                     into[meaning.fact].append(Mention(kind, same, meaning, doubt))
                 if meaning.role in wanted or meaning.role == "excludes":
                     settled.add(meaning.fact)
-            if kind == "Device" and concept and not (concept.wording() or self.catalog.terminology.systems_of(concept)):
-                self.unreadable.add(kind)
-            if concept:
-                for meaning in self.sounds_like(concept, kind):
-                    if meaning.fact not in settled:
-                        into[meaning.fact].append(Mention(kind, same, meaning, _SOUNDS_LIKE_IT))
+            for meaning in sounds:
+                if meaning.fact not in settled:
+                    into[meaning.fact].append(Mention(kind, same, meaning, _SOUNDS_LIKE_IT))
             if meanings and kind != "Condition":
                 self._index_by_reason(kind, same, meanings, into)
 
@@ -192,10 +200,11 @@ class Records:
             return True
         return False if reasons and "maybe" not in roles and all(map(terminology.systems_of, reasons)) else None
 
-    def sounds_like(self, concept: elements.Concept, kind: str) -> Iterable[Meaning]:
-        found = self.catalog.history_words.find(" 0 ".join(dict.fromkeys(concept.wording())))
+    def sounds_like(self, concept: elements.Concept, kind: str) -> Collection[Meaning]:
+        if not (found := self.catalog.history_words.find(concept.wording())):
+            return ()
         ruled_out = {meaning.fact for meaning in found if meaning.role == "excludes"}
-        if not found or ANY_FACT in ruled_out:
+        if ANY_FACT in ruled_out:
             return ()
         used, listed_as = self.catalog.terminology.systems_used, "Procedure" if kind == "ServiceRequest" else kind
         return {m for m in found if m.fact not in ruled_out and (kind == "Condition" or (m.fact, listed_as) in used)}

@@ -124,8 +124,8 @@ class Resource(Valued, gc=False):
     @property
     def negated(self) -> bool:
         """Says that something was not, or must not be, done."""
-        flags = (self.doNotPerform, self.notDone, self.notPerformed, self.wasNotTaken, self.notGiven, self.wasNotGiven)
-        return any(flags) or self.taken in ("n", "na")
+        not_done = self.doNotPerform or self.notDone or self.notPerformed or self.notGiven or self.wasNotGiven
+        return bool(not_done or self.wasNotTaken) or self.taken in ("n", "na")
 
 
 decode_resource = Decoder(Resource).decode

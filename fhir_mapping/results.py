@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import inf
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ _RANKS = {"preliminary": 0, "unknown": 1, "final": 1, "amended": 2, "appended": 
 _ZONES_APART = 2 * DAY
 _OTHER_FORM = "~"
 _ADULT = 18 * 365.25 * DAY
+_START = attrgetter("time.start")
 _UNDATED = Fact(reason=Missing.UNREADABLE, note="the result has no date")
 
 
@@ -39,7 +41,7 @@ class Candidate(Struct, gc=False):
 def select_result(records: Records, name: str, window: Window) -> Fact:
     dated, undated = _in_window(records, name, window, every=window.pick != "latest")
     look_back = records.catalog.windows[name]
-    if spoiled := [each for each in undated if each.value is MALFORMED]:
+    if undated and (spoiled := [each for each in undated if each.value is MALFORMED]):
         # It could be the newest.
         return _agreed(records, name, spoiled)
     if not dated and undated:
@@ -49,7 +51,7 @@ def select_result(records: Records, name: str, window: Window) -> Fact:
     if not dated:
         return _none_found(records, name, window)
     if window.pick == "latest":
-        newest = max([each.time.start for each in dated])
+        newest = max(map(_START, dated))
         chosen = [each for each in dated if each.time.end >= newest]
         if _gap(records, name, chosen, newest):
             return NOT_FETCHED
@@ -108,7 +110,9 @@ def _written_time(pair: tuple[Resource, Valued]) -> str:
 
 def _observed(records: Records, definition: Definition, result: Result) -> Iterator[Candidate]:
     search = definition.search if isinstance(definition, Observed) and not result.given else "given_facts"
-    result.parts.sort(key=_written_time, reverse=True)
+    if not result.is_sorted:
+        result.parts.sort(key=_written_time, reverse=True)
+        result.is_sorted = True
     for pair in result.parts:
         resource, part = pair
         try:
@@ -167,7 +171,7 @@ def _gap(records: Records, name: str, chosen: list[Candidate], since: float) -> 
         return True
     if own and complete.get(own, NOT_WHOLE) > since and not (records.chart.from_files and own not in complete):
         return True
-    return all(complete.get(each.search, NOT_WHOLE) > since for each in chosen)
+    return min([complete.get(each.search, NOT_WHOLE) for each in chosen]) > since
 
 
 def _none_found(records: Records, name: str, window: Window) -> Fact:

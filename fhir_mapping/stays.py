@@ -5,7 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from math import inf
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from fhir_mapping import elements
 from fhir_mapping.catalog import ENCOUNTER_CLASS
@@ -21,7 +22,7 @@ _LONGEST_OPEN = 90 * DAY
 _BY_ACUITY = ("inpatient", "emergency", "outpatient")
 
 
-class Visit(NamedTuple):
+class Visit(Struct, gc=False):
     episode: Episode
 
     @property

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from fhir_mapping import elements
 from fhir_mapping.catalog import ENCOUNTER_CLASS
-from fhir_mapping.drugs import DRUG_TYPES, UNIDENTIFIED
+from fhir_mapping.drugs import DRUG_TYPES
 from fhir_mapping.facts import Missing
 from fhir_mapping.mapper import Facts
+from fhir_mapping.products import UNIDENTIFIED
 from fhir_mapping.records import is_real
 from fhir_mapping.resources import decode_components
 from fhir_mapping.values import has_value, read_value, unit_of
@@ -82,7 +83,7 @@ def _values(facts: Facts) -> Iterator[Unread]:
 
 def _drugs(facts: Facts) -> Iterator[Unread]:
     for resource in (each for kind in DRUG_TYPES for each in facts.chart.resources[kind] if is_real(each)):
-        product = facts.drugs.product(resource)
+        product = facts.drugs.products.of(resource)
         if UNIDENTIFIED in product.classes:
             tokens = [token for concept in product.concepts if (token := _token(concept)[0]) != NO_CODE]
             names = [text for concept in product.concepts for text in concept.wording()]

@@ -62,11 +62,19 @@ class Terminology:
                     procedure = name == "icd9" and (meaning.role == "Procedure" or _ICD9_PROCEDURE.match(code))
                     key = ("icd9-procedure" if procedure else name, _undotted(code) if prefix else code)
                     self._meanings.setdefault(key, []).append(meaning)
+        self._families = {
+            uri: (name, *systems[name].also) if name in systems else (name,) for uri, name in self._names.items()
+        }
+        """By URI, our name for a system, and those of the systems whose codes it shares."""
+        self._by_prefix = {name for name, system in systems.items() if system.prefix}
 
     def systems_of(self, concept: Concept) -> set[str]:
         """Those of a concept's systems in which we have codes, by our names."""
-        names = {name for coding in concept.coding if coding.code and (name := self._names.get(coding.system or ""))}
-        return names.union(*[self._systems[name].also for name in names if name in self._systems])
+        names: set[str] = set()
+        for coding in concept.coding:
+            if coding.code:
+                names.update(self._families.get(coding.system or "", ()))
+        return names
 
     def canonical(self, system: str | None, code: str | None) -> tuple[str, str]:
         """A code under the one URI that we write its system as, whichever alias or short name it came with."""
@@ -85,19 +93,19 @@ class Terminology:
         found: list[Meaning] = []
         lookup = self._meanings.get
         for coding in concept.coding:
-            name = self._names.get(coding.system or "")
-            if name is None or coding.code is None:
+            families = self._families.get(coding.system or "")
+            if families is None or coding.code is None:
                 continue
-            system = self._systems.get(name)
-            if system is None or not system.prefix:
-                found += lookup((name, coding.code.strip()), ())
+            if families[0] not in self._by_prefix:
+                found += lookup((families[0], coding.code.strip()), ())
                 continue
             code = _undotted(coding.code)
-            families = ("icd9-procedure",) if procedure and name == "icd9" else (name, *system.also)
+            if procedure and families[0] == "icd9":
+                families = ("icd9-procedure",)
             for length in range(min(len(code), 10), 0, -1):
                 for family in families:
                     found += lookup((family, code[:length]), ())
-        if found and (excluded := {meaning.fact for meaning in found if meaning.role == "excludes"}):
+        if len(found) > 1 and (excluded := {meaning.fact for meaning in found if meaning.role == "excludes"}):
             return [meaning for meaning in found if meaning.fact not in excluded or meaning.role == "excludes"]
         return found
 

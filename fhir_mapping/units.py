@@ -32,13 +32,15 @@ class Units:
                 self._scales.setdefault(_plain(spelling), scale if isinstance(scale, tuple) else (scale, 0.0))
         if quantity.unit.startswith("{"):
             self._scales |= dict.fromkeys(("", "1", _plain(quantity.unit[1:-1])), (1.0, 0.0))
+        # As they are nearly always written, so that those need no tidying.
+        self._scales |= {unit: self._scales[_plain(unit)] for unit in scales}
 
     def __contains__(self, unit: str) -> bool:
-        return _plain(unit) in self._scales
+        return unit in self._scales or _plain(unit) in self._scales
 
     def scale(self, unit: str) -> tuple[float, float]:
         try:
-            return self._scales[_plain(unit)]
+            return self._scales.get(unit) or self._scales[_plain(unit)]
         except KeyError:
             raise UnknownUnit(f"{self._name} cannot be in {unit!r}; use one of {', '.join(self._names)}") from None
 

@@ -92,7 +92,7 @@ def _converted(amount: elements.Amount, units: Units) -> float:
     if amount.value is None:
         raise ValueError("an amount with no number")
     named = unit_of(amount)
-    return units.read(amount.value, next((unit for unit in named if unit in units), named[0]))
+    return units.read(amount.value, next(filter(units.__contains__, named), named[0]))
 
 
 def _answer(catalog: Catalog, name: str, part: Valued) -> Fact:

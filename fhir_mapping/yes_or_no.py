@@ -1,5 +1,6 @@
 """A yes-or-no fact has more sources than the lists: answers given as Observations, and signs in other facts."""
 
+from collections.abc import Collection
 from math import inf
 from typing import NamedTuple
 
@@ -44,20 +45,23 @@ def with_signs(records: Records, name: str, window: Window, found: Fact) -> Fact
 
 def with_given_answers(records: Records, name: str, window: Window, found: Fact) -> Fact:
     """`found` is what the lists say."""
-    answers = {
-        member: answer
-        for member in records.catalog.members[name]
-        if member in records.results and (answer := _given(records, member, window))
-    }
-    own = answers.get(name)
-    yes = found if found.value else next((answer for answer in answers.values() if answer.value), None)
+    answers = {}
+    for member in records.catalog.members[name]:
+        if member in records.results and (answer := _given(records, member, window)):
+            answers[member] = answer
+    if answers and (settled := _settled(found, answers.get(name), answers.values())):
+        return settled
+    return NO_UNLESS_GIVEN if found.value is False and records.given_since != -inf else found
+
+
+def _settled(found: Fact, own: Fact | None, answers: Collection[Fact]) -> Fact | None:
+    """`own` answers the fact itself; the others may answer a fact that it includes."""
+    yes = found if found.value else next((answer for answer in answers if answer.value), None)
     if own and own.value is False:
         if yes and start_of(own) >= start_of(yes):
             return Fact(reason=Missing.CONFLICTING, time=own.time, source=own.source)
         return yes or own
-    if settled := yes or next((answer for answer in answers.values() if answer.value is None), None):
-        return settled
-    return NO_UNLESS_GIVEN if found.value is False and records.given_since != -inf else found
+    return yes or next((answer for answer in answers if answer.value is None), None)
 
 
 def _given(records: Records, name: str, window: Window) -> Fact | None:
