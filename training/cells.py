@@ -1,4 +1,4 @@
-"""What the text in a cell spells: nothing, a number or a date."""
+"""What the text in a cell spells: nothing, a number, a code or a formula."""
 
 import re
 import unicodedata
@@ -17,6 +17,8 @@ _NUMBER = re.compile(
 _GROUPED = re.compile(r"[1-9]\d{0,2}([., '\N{RIGHT SINGLE QUOTATION MARK}])\d{3}(?:\1\d{3})*")
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _ONE_MARK = re.compile(r"[+-]?(\d*([.,])\d+)")
+# A sign may stand alone or begin a number. `-E5` is no number: it refers to a cell.
+_FORMULA = re.compile(r"\s*(?:[=@]|[+-](?!(?:[\d.,]+(?:[eE][+-]?\d+)?%?)?\s*$))|[\t\r]")
 
 
 class Number(NamedTuple):
@@ -76,6 +78,11 @@ def number_text(value: float) -> str:
     """With a spreadsheet's 15 digits, since the rest is dust, and never in a form that could mean thousands."""
     text = f"{value:.15g}"
     return f"{text}0" if _EITHER_WAY.fullmatch(text.lstrip("-")) else text
+
+
+def as_text(cell: str) -> str:
+    """With an apostrophe before it, if a spreadsheet would run it as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def code_of(value: object) -> str:

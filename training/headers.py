@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.schema import Quantity
 from training.cells import plain
 from training.errors import TableError
-from training.tables import Table
+
+if TYPE_CHECKING:  # `heartcard batch` uses this module without the `train` extra.
+    from training.tables import Table
 
 OWN_COLUMN = "column "
 """Begins the key of a table's own column whose header would otherwise be taken for a fact."""
@@ -40,13 +42,21 @@ def fact_name(key: str) -> str:
     return key.partition("@")[0]
 
 
+def header_of(key: str, catalog: Catalog) -> str:
+    """As we write it, with any unit."""
+    definition = catalog.definitions.get(fact_name(key))
+    if isinstance(definition, Quantity) and not definition.unit.startswith("{"):
+        return f"{key} ({definition.unit})"
+    return key
+
+
 def keys_by_header(catalog: Catalog) -> dict[str, str]:
     """Facts by the plain forms of their labels and names."""
     definitions = catalog.definitions
     return {_name(d.label): name for name, d in definitions.items()} | {_name(name): name for name in definitions}
 
 
-def find_input(table: Table, key: str, catalog: Catalog) -> int | None:
+def find_input(table: "Table", key: str, catalog: Catalog) -> int | None:
     """The column for a model's input: named as its key, or as its fact's bare name or label."""
     headers = [split_header(header).name for header in table.headers]
     if definition := catalog.definitions.get(fact_name(key)):

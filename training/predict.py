@@ -1,7 +1,6 @@
 """`heartcard predict`: a table scored by the serving runtime."""
 
 import csv
-import re
 from collections.abc import Iterator, Mapping
 from itertools import repeat
 from pathlib import Path
@@ -15,14 +14,12 @@ from models_onnx.estimate import Estimate, Reason, no_comment
 from models_onnx.manifest import Manifest
 from models_onnx.runtime import Model
 from training import columns
-from training.cells import plain
+from training.cells import as_text, plain
 from training.errors import TableError
 from training.headers import fact_name, find_input
 from training.spec import Column
 from training.tables import Table, TextColumn
 
-# A sign may begin a number; otherwise a spreadsheet would run the cell as a formula.
-_FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.,]*(?:[eE][+-]?\d+)?%?\s*$))|[\t\r]")
 _IMPLAUSIBLE = Fact(reason=Missing.IMPLAUSIBLE)
 
 
@@ -98,22 +95,19 @@ def added_headers(manifest: Manifest) -> list[str]:
 
 def _cells(estimate: Estimate, outputs: int) -> list[object]:
     reasons = estimate.reasons
+    at_least = "at-least" if estimate.risks and estimate.risks[0].at_least else None
     risks = [figure for risk in estimate.risks for figure in (risk.risk, risk.low, risk.high)]
     at_issue = [reason.fact for reason in reasons if reason.fact] if reasons else estimate.missing
     return [
         estimate.status,
-        reasons[0].code if reasons else None,
+        reasons[0].code if reasons else at_least,
         estimate.points,
         estimate.group or " to ".join(estimate.groups),
         *(risks or [None] * 3 * outputs),
         estimate.points_low,
         estimate.points_high,
-        _as_text("; ".join(at_issue)) if at_issue else None,
+        as_text("; ".join(at_issue)) if at_issue else None,
     ]
-
-
-def _as_text(cell: str) -> str:
-    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def write_predictions(path: Path, table: Table, manifest: Manifest, estimates: Iterator[Estimate]) -> int:
@@ -121,19 +115,16 @@ def write_predictions(path: Path, table: Table, manifest: Manifest, estimates: I
     added = added_headers(manifest)
     # A registry's own `status` or `group` is kept, under a name that cannot be taken for ours.
     headers = [f"input_{header}" if plain(header) in map(plain, added) else header for header in table.headers]
-    kept = []
-    for at in range(len(headers)):
-        cells = table.cells[:, at].tolist()
-        formulas = {cell: f"'{cell}" for cell in set(cells) if _FORMULA.match(cell)}
-        kept.append([formulas.get(cell, cell) for cell in cells] if formulas else cells)
+    escaped = {cell: as_text(cell) for cell in set(table.cells.ravel())}
     answered = 0
     with private_folder(path.parent, path.name) as scratch:
-        with (written := scratch / path.name).open("w", encoding="utf-8", newline="") as file:
+        (written := scratch / path.name).touch(0o600)
+        with written.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)
-            writer.writerow(map(_as_text, [*headers, *added]))
-            for row, estimate in zip(zip(*kept, strict=True), estimates, strict=True):
+            writer.writerow(map(as_text, [*headers, *added]))
+            for row, estimate in zip(table.cells, estimates, strict=True):
                 answered += estimate.status == "answered"
-                writer.writerow([*row, *_cells(estimate, len(manifest.outputs))])
+                writer.writerow([*map(escaped.get, row.tolist()), *_cells(estimate, len(manifest.outputs))])
         written.replace(path)
     return answered
 

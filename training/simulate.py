@@ -19,9 +19,9 @@ from fhir_mapping.catalog import Catalog
 from fhir_mapping.schema import Quantity, Strict, Value
 from training.arrays import Floats
 from training.columns import spell
-from training.headers import fact_name
+from training.headers import fact_name, header_of
 from training.origin import MARKER
-from training.studies import header_of, study_spec
+from training.studies import study_spec
 
 SIMULATIONS = Path(__file__).parent / "simulations"
 

@@ -8,7 +8,7 @@ from fhir_mapping.catalog import Catalog
 from fhir_mapping.errors import InputError
 from fhir_mapping.schema import Quantity
 from training.columns import spell
-from training.headers import fact_name
+from training.headers import header_of
 from training.spec import Spec, read_spec
 
 SPECS = Path(__file__).parent / "specs"
@@ -37,12 +37,6 @@ def spec_path(name: str | Path) -> Path:
 
 def study_spec(study: str) -> Spec:
     return read_spec(SPECS / f"{study}.toml")
-
-
-def header_of(key: str, catalog: Catalog) -> str:
-    definition = catalog.definitions.get(fact_name(key))
-    has_unit = isinstance(definition, Quantity) and not definition.unit.startswith("{")
-    return f"{key} ({definition.unit})" if isinstance(definition, Quantity) and has_unit else key
 
 
 def dictionary(spec: Spec, catalog: Catalog) -> Iterator[tuple[str, str, str, str]]:

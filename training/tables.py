@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from bs4.dammit import UnicodeDammit
 from numpy.typing import NDArray
 
@@ -64,7 +63,10 @@ class Table:
     """The decimal mark, if the user has named it."""
 
     def column(self, position: int) -> TextColumn:
-        codes, texts = pd.factorize(self.cells[:, position])
+        # As `pandas.factorize`, whose import would take longer than the whole of most runs of `predict`.
+        cells = self.cells[:, position].tolist()
+        texts = {text: code for code, text in enumerate(dict.fromkeys(cells))}
+        codes = np.fromiter(map(texts.__getitem__, cells), np.intp, len(cells))
         return TextColumn(self, self.headers[position], [text.strip() for text in texts], codes)
 
     def find(self, header: str) -> int:
@@ -80,7 +82,7 @@ class Table:
     @cached_property
     def usual_decimal_mark(self) -> str | None:
         """For a column whose own numbers do not show it."""
-        shown = decimal_mark(pd.unique(self.cells[:1000].ravel()))
+        shown = decimal_mark(set(self.cells[:1000].ravel().tolist()))
         return shown or ("." if self.separator in (",", None) else None)
 
 

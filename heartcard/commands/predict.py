@@ -14,7 +14,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a shipped model's id, or a package's folder")
     parser.add_argument("table", type=Path, metavar="TABLE", help="a CSV, TSV, xlsx or Parquet file")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.csv", help="the estimates, row by row")
-    parser.add_argument("--spec", type=Path, help="a training spec whose [columns] describe the table")
+    parser.add_argument("--spec", type=Path, help="a training spec, or a study's name, that describes the table")
     add_table_options(parser)
 
 
@@ -23,11 +23,12 @@ def run(arguments: Namespace) -> int:
         from models_onnx.package import load_package
         from training.predict import check_output, estimate_table, write_predictions
         from training.spec import Spec, read_spec
+        from training.studies import spec_path
         from training.tables import read_table
 
     catalog = catalog_for(arguments)
     model = load_package(arguments.model, catalog)
-    spec = read_spec(arguments.spec) if arguments.spec else Spec()
+    spec = read_spec(spec_path(arguments.spec)) if arguments.spec else Spec()
     check_output(arguments.out, arguments.table)
     table = read_table(arguments.table, arguments.sheet or spec.table.sheet, arguments.decimal or spec.table.decimal)
     estimates, absent = estimate_table(model, table, catalog, spec.columns)

@@ -23,6 +23,7 @@ from fhir_mapping.timeline import Moment, Window
 from fhir_mapping.times import DAY, HOUR, Span, iso
 from heartcard.population.follow_up import End, Outcome, death_of, discharge_after, follow, state_at_discharge
 from heartcard.population.tables import Row, fact_column
+from training.headers import fact_name, header_of
 
 DAYS, END = "follow_up_days", "follow_up_end"
 UNDATED_DEATH = "died on an unknown date, so that no moment can be told to be before it"
@@ -76,7 +77,7 @@ class Cohort:
         row: Row = {"patient": chart.patient_id, "as_of": iso(known)}
         row["index_time"] = index.event.iso() if index.event else iso(known)
         undated = [key for key in self.keys if self._may_be_from_later(facts, key, facts[key])]
-        row |= {fact_column(facts.catalog, key)[0]: facts[key].value for key in self.keys if key not in undated}
+        row |= {header_of(key, facts.catalog): facts[key].value for key in self.keys if key not in undated}
         end = follow(latest, self.outcome, start, known) if self.outcome.timed else self._at_discharge(latest, index)
         row[self.outcome.column] = end.what
         if end.time is not None:
@@ -152,7 +153,7 @@ class Cohort:
 
     def _may_be_from_later(self, facts: Facts, key: str, fact: Fact) -> bool:
         """A Device has no date. One that was put in after the index event must not be a feature."""
-        is_listed = isinstance(facts.catalog.definitions[key.partition("@")[0]], History | Drug)
+        is_listed = isinstance(facts.catalog.definitions[fact_name(key)], History | Drug)
         if self.hindsight or facts.moment.current or not (is_listed and fact.value and not fact.time):
             return False
         entries = facts.chart.resources.get((fact.source or "").partition("/")[0], ())

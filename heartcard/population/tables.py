@@ -8,20 +8,20 @@ from pathlib import Path
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.errors import InputError
 from fhir_mapping.schema import Quantity, Value
+from training.cells import as_text
+from training.headers import fact_name, header_of
 
 Row = dict[str, Value | None]
 Columns = Mapping[str, type]
 
-_FORMULA = ("=", "+", "-", "@")
 _ROWS_PER_GROUP = 20_000
 
 
 def fact_column(catalog: Catalog, key: str) -> tuple[str, type]:
     """The header by which `train` and `predict` know a fact, and its type."""
-    name = key.partition("@")[0]
-    if isinstance(definition := catalog.definitions[name], Quantity):
-        return (key if definition.unit.startswith("{") else f"{key} ({definition.unit})"), float
-    return key, type(catalog.choices(name)[0])
+    name = fact_name(key)
+    kind = float if isinstance(catalog.definitions[name], Quantity) else type(catalog.choices(name)[0])
+    return header_of(key, catalog), kind
 
 
 def check_output(path: Path, columns: Columns, replace: bool) -> None:
@@ -56,7 +56,7 @@ def write_table(path: Path, columns: Columns, batches: Iterable[list[Row]]) -> N
 
 def _cell(value: Value | None) -> Value | None:
     if type(value) is str:
-        return f"'{value}" if value.lstrip().startswith(_FORMULA) or value.startswith(("\t", "\r")) else value
+        return as_text(value)
     return ("yes" if value else "no") if type(value) is bool else value
 
 

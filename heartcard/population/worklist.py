@@ -15,6 +15,7 @@ from fhir_mapping.times import iso
 from heartcard.population.tables import Row, fact_column
 from models_onnx.estimate import Estimate, Reason
 from models_onnx.manifest import Manifest
+from training.headers import header_of
 
 _TEXTS = ("patient", "identifier", "as_of", "question", "status", "why")
 _DETAILS = ("actions", "findings", "not_assessed", "advice", "caveats", "index_event")
@@ -92,7 +93,7 @@ def _fact_cells(asked: Asked, assessment: Assessment, facts: Facts) -> Row:
     for key in dict.fromkeys(asked.keys):
         if assessment.has_card or key in facts.used:
             fact = facts[key]
-            cells[fact_column(facts.catalog, key)[0]] = fact.value
+            cells[header_of(key, facts.catalog)] = fact.value
             missing += [f"{key}: {fact.reason}"] * (fact.value is None)
     return cells | {"missing_facts": "; ".join(missing)}
 

@@ -16,9 +16,9 @@ from heartcard.demo.patients import write_chart
 from models_onnx.package import SHIPPED, load_package
 from tests import hooks
 from training.columns import spell
+from training.headers import header_of
 from training.simulate import read_simulation, simulate
 from training.spec import read_spec
-from training.studies import header_of
 from training.workbench import read_cohorts
 
 CATALOG = default_catalog()
