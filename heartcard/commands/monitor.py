@@ -4,10 +4,11 @@ It reads the record that HEARTCARD_DATABASE_URL names, silent-mode assessments i
 """
 
 from argparse import ArgumentParser, Namespace
-from math import inf
+from datetime import datetime
 from pathlib import Path
 
 from fhir_mapping.errors import InputError
+from heartcard.commands.record import opened_record, period_of
 from heartcard.commands.train import add_table_options, training_extra
 
 
@@ -29,12 +30,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from datetime import datetime
-
     from fhir_mapping.scratch import private_folder
-    from fhir_mapping.times import parse_time
     from heartcard.record.archive import read_all
-    from heartcard.record.database import configured_url, explained, open_database
     from heartcard.settings import load_setup
 
     with training_extra():
@@ -49,21 +46,16 @@ def run(arguments: Namespace) -> int:
         raise InputError(f"{out} exists and is not an earlier report; name another file for --out")
     assessor = load_setup(arguments.config).assessor
     zone = assessor.catalog.zone
-    try:
-        since = parse_time(arguments.since, zone).start if arguments.since else -inf
-        until = parse_time(arguments.until, zone).end if arguments.until else inf
-    except ValueError:
-        raise InputError("--since and --until must look like 2027-01-31") from None
+    since, until = period_of(arguments, zone)
     if not all("=" in each for each in arguments.outcome or ()):
         raise InputError("--outcome must look like relapse=later_cardiac_rhythm")
     tables = [read_table(path, arguments.sheet, arguments.decimal) for path in arguments.outcomes or ()]
     outcomes = Outcomes(tables, dict(each.split("=", 1) for each in arguments.outcome or ()), assessor.catalog)
-    usage, engine = Usage(zone, arguments.by), open_database(configured_url(), create=False)
-    with explained(engine):
+    usage = Usage(zone, arguments.by)
+    with opened_record() as engine:
         usage.add_all(
             row for row in read_all(engine) if since <= row.as_of <= until and arguments.client in (None, row.client)
         )
-    engine.dispose()
     if not usage.questions:
         raise InputError("the record holds no assessment to report on; check --since, --until and --client")
     cells = Cells(max(1, arguments.smallest_count))

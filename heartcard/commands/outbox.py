@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
 from fhir_mapping.errors import InputError
+from heartcard.commands.record import opened_record
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection, Row
@@ -32,14 +33,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from heartcard.record.database import configured_url, explained, open_database
-
-    engine = open_database(configured_url(), create=False)
-    try:
-        with explained(engine), engine.begin() as connection:
-            status: int = arguments.action(connection, arguments)
-    finally:
-        engine.dispose()
+    with opened_record() as engine, engine.begin() as connection:
+        status: int = arguments.action(connection, arguments)
     return status
 
 

@@ -3,8 +3,10 @@
 It uses the database in HEARTCARD_DATABASE_URL, as `heartcard serve` does, and may run beside the server.
 """
 
-import os
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, tzinfo
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,15 +36,35 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    with opened_record() as engine:
+        status: int = arguments.action(engine, arguments)
+    return status
+
+
+@contextmanager
+def opened_record() -> Iterator["Engine"]:
     from heartcard.record.database import configured_url, explained, open_database
 
     engine = open_database(configured_url(), create=False)
     try:
         with explained(engine):
-            status: int = arguments.action(engine, arguments)
+            yield engine
     finally:
         engine.dispose()
-    return status
+
+
+def period_of(arguments: Namespace, zone: tzinfo) -> tuple[float, float]:
+    """From the start of --since to the end of --until."""
+    from fhir_mapping.times import parse_time
+
+    try:
+        since = parse_time(arguments.since, zone).start if arguments.since else -inf
+        until = parse_time(arguments.until, zone).end if arguments.until else inf
+    except ValueError:
+        raise InputError("--since and --until must look like 2027-01-31 or 2027-01-31T14:00:00+01:00") from None
+    if since > until:
+        raise InputError("--since is after --until; swap them")
+    return since, until
 
 
 def _bare_id(text: str) -> str:
@@ -50,27 +72,20 @@ def _bare_id(text: str) -> str:
 
 
 def _export(engine: "Engine", arguments: Namespace) -> int:
-    from datetime import UTC
-
     import msgspec
 
     from fhir_mapping.scratch import private_folder
-    from fhir_mapping.times import parse_time
     from heartcard.record.archive import read_all, read_outbox
 
-    try:
-        since = parse_time(arguments.since, UTC).start if arguments.since else -inf
-        until = parse_time(arguments.until, UTC).end if arguments.until else inf
-    except ValueError:
-        raise InputError("--since and --until must look like 2027-01-31 or 2027-01-31T14:00:00+01:00") from None
+    since, until = period_of(arguments, UTC)
     out: Path = arguments.out
     if out.exists() or not out.parent.is_dir():
         raise InputError(f"{out} exists already, or its folder does not; choose another with --out")
     count = 0
     # A run that is cut short leaves no file that could pass for the whole record.
     with private_folder(out.parent, out.name) as folder:
-        unfinished = folder / out.name
-        with os.fdopen(os.open(unfinished, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        (unfinished := folder / out.name).touch(0o600)
+        with unfinished.open("wb") as file:
             for recorded in read_all(engine, since, until, arguments.patient):
                 file.write(msgspec.json.encode(recorded.as_json()) + b"\n")
                 count += 1

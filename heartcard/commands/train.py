@@ -16,6 +16,7 @@ from fhir_mapping.errors import InputError
 if TYPE_CHECKING:
     from fhir_mapping.catalog import Catalog
     from training.spec import Spec
+    from training.verdict import Verdict
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -88,11 +89,15 @@ def run(arguments: Namespace) -> int:
     for folder, study in studies.items():
         for note in study.metrics.notes:
             print(note, file=sys.stderr)
-        print(f"{study.cohort.endpoint.title} ({study.metrics.selected.learner}): {study.metrics.verdict.headline}.")
-        for check in study.metrics.verdict.checks:
-            print(f"  {check.level:8}{check.question} {check.finding}")
+        print_verdict(f"{study.cohort.endpoint.title} ({study.metrics.selected.learner})", study.metrics.verdict)
         print(f"The package is in {folder}. Read {folder / 'report.html'}.")
     return 0
+
+
+def print_verdict(title: str, verdict: "Verdict") -> None:
+    print(f"{title}: {verdict.headline}.")
+    for check in verdict.checks:
+        print(f"  {check.level:8}{check.question} {check.finding}")
 
 
 def spec_from(arguments: Namespace) -> "Spec":

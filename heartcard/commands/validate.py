@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from heartcard.commands.train import add_table_options, catalog_for, spec_from, training_extra
+from heartcard.commands.train import add_table_options, catalog_for, print_verdict, spec_from, training_extra
 
 if TYPE_CHECKING:
     from training.external import Findings
@@ -44,9 +44,7 @@ def cohort_spec(arguments: Namespace) -> "Spec":
 
 def show(findings: "Findings", out: Path) -> None:
     for package in findings.packages:
-        print(f"{package.title}: {package.verdict.headline}.")
-        for check in package.verdict.checks:
-            print(f"  {check.level:8}{check.question} {check.finding}")
+        print_verdict(package.title, package.verdict)
     print(f"Read {out / 'report.html'}.")
 
 
