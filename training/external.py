@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib import rc_context
 
 from fhir_mapping.catalog import Catalog
-from fhir_mapping.errors import InputError
 from models_onnx.manifest import Interval, Manifest
 from models_onnx.package import SHIPPED
 from models_onnx.runtime import Model
@@ -17,11 +16,11 @@ from training import evaluation, figures, verdict
 from training.arrays import Integers
 from training.cohort import FEWEST_EVENTS, Cohort
 from training.cutoffs import decide
-from training.evaluation import Accuracy, Difference, Figures, Rejection, Subgroup, Threshold
+from training.evaluation import FEWEST_TO_JUDGE, Accuracy, Difference, Figures, Rejection, Subgroup, Threshold
 from training.funnel import Funnel, draw_funnel, funnel
 from training.local import Said, ask, read_patients, require_events
 from training.metrics import Auc, c_index, observed_to_expected
-from training.packaging import staged, write_json
+from training.packaging import check_destination, staged, write_json
 from training.report import pages
 from training.spec import Source, Spec
 from training.tables import read_table
@@ -68,8 +67,7 @@ class Findings(Figures, kw_only=True):
 
 
 def validate(models: list[Model], spec: Spec, data: Path, out: Path, catalog: Catalog, new_patients: bool) -> Findings:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} already holds other files; name a new or empty folder")
+    check_destination(out)
     table = read_table(data, spec.table.sheet, spec.table.decimal)
     cohort = read_patients(table, spec, next((m for m in models if m.manifest.outputs), models[0]).manifest, catalog)
     answers = [ask(model, table, spec, cohort, catalog) for model in models]
@@ -106,7 +104,8 @@ def judge_package(
     status, against = outcome.status, {}
     for rival in rivals:
         both = rival.among(rows)
-        if rival is not said and len(both) and (shared := cohort.everything.outcome[both].status).rarer_count >= 5:
+        shared = cohort.everything.outcome[both].status
+        if rival is not said and shared.rarer_count >= FEWEST_TO_JUDGE:
             difference, p_value = Auc.of(said.scores[both], shared).against(Auc.of(rival.scores[both], shared))
             against[_name(rival.manifest)] = Difference(auc=difference, p_value=p_value)
     result = Judged(

@@ -1,8 +1,6 @@
 """Writing a model package: whole, checked against its native model, or not at all."""
 
 import hashlib
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +10,7 @@ import numpy as np
 
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.errors import InputError
+from fhir_mapping.scratch import private_folder
 from models_onnx.manifest import Manifest
 from models_onnx.package import load_package
 from training.arrays import Floats
@@ -42,11 +41,12 @@ def write_json(path: Path, content: object) -> None:
     path.write_bytes(msgspec.json.format(msgspec.json.encode(content), indent=2) + b"\n")
 
 
-def check_destination(folder: Path, replace: bool) -> None:
+def check_destination(folder: Path, replace: bool | None = None) -> None:
+    """`replace` is None for a command that has no --replace."""
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         if folder.resolve() == Path.cwd():
             raise InputError(f"{folder} is the current folder; name a new one")
-    elif not (folder.is_dir() and _holds_only_packages(folder)):
+    elif replace is None or not (folder.is_dir() and _holds_only_packages(folder)):
         raise InputError(f"{folder} already holds other files; name a new or empty folder")
     elif not replace:
         raise InputError(f"{folder} already holds a model; name another folder, or add --replace")
@@ -60,21 +60,20 @@ def _holds_only_packages(folder: Path) -> bool:
 
 
 @contextmanager
-def staged(folder: Path, replace: bool = False) -> Iterator[Path]:
+def staged(folder: Path, replace: bool | None = None) -> Iterator[Path]:
     """A scratch folder that becomes `folder` by one rename, if the block ends well."""
     check_destination(folder, replace)
     folder = folder.resolve()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
-    new, old = scratch / "new", scratch / "old"
-    try:
-        new.mkdir()
+    with private_folder(folder.parent, folder.name) as scratch:
+        (new := scratch / "new").mkdir()
         yield new
         check_destination(folder, replace)
-        if folder.exists():
-            folder.rename(old)
-        new.rename(folder)
-    finally:
-        if old.exists() and not folder.exists():
-            old.rename(folder)
-        shutil.rmtree(scratch)
+        # A power cut between the renames strands the only copy, so it waits where no later run sweeps.
+        old = folder.with_name(f"{folder.name}.replaced-{scratch.name.rpartition('-')[2]}")
+        try:
+            if folder.exists():
+                folder.rename(old)
+            new.rename(folder)
+        finally:
+            if old.exists():
+                old.rename(scratch / "old" if folder.exists() else folder)

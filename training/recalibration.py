@@ -34,7 +34,7 @@ _MOST_RANGED = 0.2
 def recalibrate(
     package: str, spec: Spec, data: Path, out: Path, catalog: Catalog, version: str | None, new_patients: bool
 ) -> Findings:
-    check_destination(out, False)
+    check_destination(out)
     model, table = load_package(package, catalog), read_table(data, spec.table.sheet, spec.table.decimal)
     old = model.manifest
     if version == old.version:
