@@ -86,7 +86,7 @@ def _numbers(reading: Reading, choices: tuple[bool | int | str, ...]) -> Floats:
 
 def read_registry(table: Table, spec: Spec, catalog: Catalog) -> Registry:
     layout = spec.table
-    patient = _patient_column(table, layout.patient)
+    patient = patient_column(table, layout.patient)
     site = _role(table, layout.site, _SITE)
     registry = Registry(table, _patients(table.column(patient)) if patient is not None else _same_rows(table))
     if patient is None:
@@ -106,7 +106,7 @@ def read_registry(table: Table, spec: Spec, catalog: Catalog) -> Registry:
     taken = {patient, site, *[table.find(header) for header in (layout.date, *layout.ignore, *outcomes) if header]}
     taken.update(marker_columns(table))
     for key, column_spec in spec.columns.items():
-        positions = positions_of(table, key, column_spec, catalog)
+        positions = _positions_of(table, key, column_spec, catalog)
         taken.update(positions)
         registry.add(
             key, column_spec, [_read(table.column(at), key, column_spec, catalog) for at in positions], catalog
@@ -119,7 +119,7 @@ def read_registry(table: Table, spec: Spec, catalog: Catalog) -> Registry:
     return registry
 
 
-def positions_of(table: Table, key: str, spec: Column, catalog: Catalog) -> list[int]:
+def _positions_of(table: Table, key: str, spec: Column, catalog: Catalog) -> list[int]:
     if spec.header:
         return [table.find(header) for header in ([spec.header] if isinstance(spec.header, str) else spec.header)]
     if (found := find_input(table, key, catalog)) is None:
@@ -138,7 +138,7 @@ def _role(table: Table, named: str | None, usual: re.Pattern[str]) -> int | None
     return min(found, key=lambda at: len(table.column(at).texts), default=None)
 
 
-def _patient_column(table: Table, named: str | None) -> int | None:
+def patient_column(table: Table, named: str | None) -> int | None:
     """Under any name, an identifier that takes many values and repeats is taken for the patient's."""
     found = _role(table, named, _PATIENT)
     if named is not None:
@@ -154,12 +154,17 @@ def _patient_column(table: Table, named: str | None) -> int | None:
     return next((at for at in repeating if plain(table.headers[at]).endswith("id")), found) if is_row_number else found
 
 
-def _patients(column: TextColumn) -> Integers:
+def patient_ids(column: TextColumn) -> list[str]:
+    """For each distinct text, one spelling of the id."""
     for at, text in enumerate(column.texts):
         if is_blank(text):
             raise column.error("the patient is not identified, so their rows cannot be kept together", at)
     # Spreadsheets drop leading zeros from some rows and not others.
-    numbers: Integers = pd.factorize(np.array([code_of(text).lstrip("0") for text in column.texts], object))[0]
+    return [code_of(text).lstrip("0") for text in column.texts]
+
+
+def _patients(column: TextColumn) -> Integers:
+    numbers: Integers = pd.factorize(np.array(patient_ids(column), object))[0]
     return numbers[column.codes]
 
 

@@ -5,6 +5,7 @@ served. The options that describe the table and the outcome are those of `heartc
 """
 
 import json
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -39,6 +40,8 @@ def run(arguments: Namespace) -> int:
     rule = Rule(arguments.months, arguments.new_outcomes, arguments.hold_out, arguments.force)
     spec, catalog = train.spec_from(arguments), train.catalog_for(arguments)
     retrainer = Retrainer(spec, arguments.data, arguments.current, arguments.out, catalog)
+    if not spec.table.patient:
+        print(f"{retrainer.patients.column.strip()}: taken to identify the patient.", file=sys.stderr)
     origin = retrainer.origin(arguments.trained_on or (), arguments.trained_elsewhere)
     due, why = retrainer.why_due(origin, rule)
     print(f"{'Refitting' if due else 'Not due'}: {why}.", flush=True)

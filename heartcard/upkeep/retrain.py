@@ -21,10 +21,11 @@ from fhir_mapping.times import whole_months
 from heartcard.upkeep.contest import Contest, check_comparable, contest
 from models_onnx.package import load_package, shipped_ids
 from training.arrays import Flags
-from training.cells import code_of, is_blank
+from training.cells import plain
 from training.origin import origin_of
 from training.outcomes import completed, read_outcome
 from training.packaging import write_json
+from training.registry import patient_column, patient_ids
 from training.sample import Outcome
 from training.spec import Spec
 from training.tables import Table, read_table
@@ -40,19 +41,22 @@ class Run(Struct):
     with_outcome: set[str]
     seen: dict[str, set[str]]
     """By the SHA-256 of a model's graph, the patients that it was fitted on."""
+    column: str = ""
+    """The header of those ids."""
 
 
 @dataclass(frozen=True)
 class Rule:
-    months: int = 1
-    new_outcomes: int = 100
-    hold_out: float = 0.5
-    force: bool = False
+    months: int
+    new_outcomes: int
+    hold_out: float
+    force: bool
 
 
 @dataclass(frozen=True)
 class _Patients:
     table: Table
+    column: str
     ids: list[str]
     outcome: Outcome
     recorded: Flags
@@ -75,21 +79,28 @@ class Retrainer:
         self.endpoint = completed(spec.endpoints[0], self.patients.table)
         check_comparable(self.current.manifest, self.endpoint)
         self.runs = sorted(map(_read_run, folder.glob(f"[!.]*/{_PATIENTS}")), key=lambda run: run.time)
+        self._check_same_ids(self.runs[-1].column if self.runs else self.patients.column)
+
+    def _check_same_ids(self, column: str) -> None:
+        """Under other ids, the patients whom a model has seen would pass for new ones."""
+        if not self.spec.table.patient and plain(column) != plain(self.patients.column):
+            raise InputError(
+                f"patients were identified by {column!r} before, and {self.data.name} seems to use "
+                f"{self.patients.column!r}; name the column that holds the same ids with --patient"
+            )
 
     def _read(self, path: Path) -> _Patients:
         layout = self.spec.table
         table = read_table(path, layout.sheet, layout.decimal)
-        try:
-            column = table.column(table.find(layout.patient or "patient"))
-        except InputError as error:
-            raise InputError(f"{error}; name the column that identifies patients with --patient") from None
-        if blank := [at for at, text in enumerate(column.texts) if is_blank(text)]:
-            raise column.error("the patient is not identified", blank[0])
-        ids = [_digest(code_of(text).lstrip("0")) for text in column.texts]
+        if (found := patient_column(table, layout.patient)) is None:
+            raise InputError(
+                f"{table.name}: runs must recognise each patient; name the column of their ids with --patient"
+            )
+        column = table.column(found)
+        digests = list(map(_digest, patient_ids(column)))
+        ids = [digests[code] for code in column.codes]
         outcome, recorded = read_outcome(table, completed(self.spec.endpoints[0], table), self.catalog)
-        return _Patients(
-            table, [ids[code] for code in column.codes], outcome, recorded, origin_of(table, outcome).digest
-        )
+        return _Patients(table, column.header, ids, outcome, recorded, origin_of(table, outcome).digest)
 
     def origin(self, trained_on: Sequence[Path], elsewhere: bool) -> Run:
         """Whom the current model has seen, and when. A wrong guess would flatter it, so nothing is guessed."""
@@ -99,6 +110,7 @@ class Retrainer:
             return earlier[0]
         tables = [self._read(path) for path in trained_on] or [self.patients] * (self.patients.digest in digests)
         for each in tables:
+            self._check_same_ids(each.column)
             if each.digest not in digests:
                 raise InputError(
                     f"{manifest.id} was not fitted on {each.table.name} for this outcome; check --trained-on"
@@ -139,7 +151,7 @@ class Retrainer:
         )
         today = datetime.now(self.catalog.zone).date()
         name = next(name for number in count(1) if not (self.folder / (name := f"{today}.{number}")).exists())
-        layout = replace(self.spec.table, patient=self.spec.table.patient or "patient", sheet=None)
+        layout = replace(self.spec.table, patient=patients.column, sheet=None)
         spec = replace(self.spec, version=name, table=layout)
         with private_folder(self.folder, "retrain") as scratch:
             (new := Path(scratch, name)).mkdir()
@@ -149,7 +161,8 @@ class Retrainer:
             result = contest([challenger, self.current], patients.table, held_out, spec, self.catalog, new)
             write_json(new / COMPARISON, result)
             fitted_on = set(np.array(patients.ids)[~held_out].tolist())
-            run = Run(time.time(), patients.with_outcome, {challenger.manifest.graph_sha256: fitted_on, graph: seen})
+            by_model = {challenger.manifest.graph_sha256: fitted_on, graph: seen}
+            run = Run(time.time(), patients.with_outcome, by_model, patients.column)
             (new / _PATIENTS).touch(0o600)
             (new / _PATIENTS).write_bytes(msgspec.json.encode(run, order="sorted"))
             return new.rename(self.folder / name), result

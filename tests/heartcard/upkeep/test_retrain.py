@@ -8,7 +8,7 @@ import pytest
 from heartcard.cli import main
 from heartcard.upkeep import retrain
 
-HEADER = "patient,age,sex,lvef,nyha,systolic_bp,bmi,creatinine (mg/dL),current_smoker,diabetes,copd,heart_failure_months,beta_blocker,acei_or_arb,death,follow_up_days"
+HEADER = "MRN,age,sex,lvef,nyha,systolic_bp,bmi,creatinine (mg/dL),current_smoker,diabetes,copd,heart_failure_months,beta_blocker,acei_or_arb,death,follow_up_days"
 
 
 def rows(first, count):
@@ -26,8 +26,8 @@ def run(tmp_path, capsys):
         'learners = ["logistic"]\nreject.method = "none"\n[validation]\nfolds = 2\nrepeats = 1\ninner_folds = 2\n'
     )
 
-    def run(lines, *options, status=0):
-        (data := tmp_path / "registry.csv").write_text("\n".join([HEADER, *lines]))
+    def run(lines, *options, status=0, header=HEADER):
+        (data := tmp_path / "registry.csv").write_text("\n".join([header, *lines]))
         outcome = ["--outcome", "death", "--time", "follow_up_days", "--horizon", "365", "--jobs", "1"]
         where = ["--data", str(data), "--out", str(tmp_path / "runs"), "--current", "maggic"]
         assert main(["retrain", str(spec), *outcome, *where, *options]) == status
@@ -53,8 +53,13 @@ def test_a_better_challenger_and_when_the_next_is_due(run, tmp_path, monkeypatch
     assert run(rows(0, 300), status=130).startswith("Refitting: 0 new outcomes (of 100) and 1 months")
     assert run(rows(0, 300), "--months", "3").startswith("Not due")
 
+    renamed = HEADER.replace("MRN", "id")
+    assert "identified by 'MRN' before" in run(rows(0, 300), header=renamed, status=2)
+    assert run(rows(0, 300), "--months", "3", "--patient", "id", header=renamed).startswith("Not due: 0 new")
+
 
 def test_a_failed_run_leaves_nothing_and_another_outcome_is_refused(run, tmp_path):
     assert "too few events" in run(rows(0, 60), status=2)
     assert not list(tmp_path.glob("runs/*"))
+    assert "with --patient" in run(rows(0, 60), header=HEADER.replace("MRN", "marker"), status=2)
     assert "maggic predicts death by day 365, death by day 1095" in run(rows(0, 300), "--horizon", "200", status=2)
