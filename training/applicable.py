@@ -1,10 +1,14 @@
 """Inputs that apply to some patients only, as the time to shock does to a shockable rhythm."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from training.arrays import Floats
-from training.graph import Graph
 from training.sample import Sample
+
+if TYPE_CHECKING:  # `validate` builds no graph, and onnx is slow to import.
+    from training.graph import Graph
 
 
 class Applicable:
@@ -27,7 +31,7 @@ class Applicable:
         # No comparison with NaN holds, so an unknown decider changes nothing.
         return np.where(np.abs(matrix[:, self._deciders] - self._needed) > 0, self._typical, matrix) if self else matrix
 
-    def export(self, graph: Graph, inputs: str) -> str:
+    def export(self, graph: "Graph", inputs: str) -> str:
         if not self:
             return inputs
         distance = graph.op("Abs", graph.op("Sub", graph.columns(inputs, self._deciders), self._needed))

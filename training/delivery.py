@@ -24,9 +24,10 @@ from training.features import reach
 from training.graph import INPUTS, Graph
 from training.learners.bedside import BedsideScore
 from training.packaging import write_package
+from training.pages import interval_text
 from training.results import Study
 from training.sample import Sample, Variable
-from training.verdict import WEAK_AUC, could_be_chance, interval_text
+from training.verdict import WEAK_AUC, could_be_chance
 
 # With fewer gaps than this in training, the model's way with that gap has not been tested.
 _FEWEST_GAPS = 5

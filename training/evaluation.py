@@ -75,6 +75,10 @@ class Subgroup(Figures, kw_only=True):
     expected: float
     auc: Interval | None
 
+    @property
+    def observed_to_expected(self) -> Interval | None:
+        return self.observed and metrics.divided(self.observed, self.expected)
+
 
 def accuracy(risks: Floats, outcome: Outcome, rivals: Mapping[str, Floats]) -> Accuracy:
     """`risks` is [rounds, patients]. Rounds are never pooled: each is measured by itself, and the measures averaged."""

@@ -21,7 +21,7 @@ from training.funnel import Funnel, draw_funnel, funnel
 from training.local import Said, ask, read_patients, require_events
 from training.metrics import Auc, c_index, observed_to_expected
 from training.packaging import check_destination, staged, write_json
-from training.report import pages
+from training.pages import pages
 from training.spec import Source, Spec
 from training.tables import read_table
 from training.verdict import Check, Verdict

@@ -22,7 +22,7 @@ from training.sample import Sample
 from training.spec import Column, Endpoint, Spec
 from training.tables import Table
 
-_EDGE = 1e-6
+EDGE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Said:
 
 def floor_of(output: Output) -> float:
     """A published table's 0% counts as the middle of its interval: it has no log odds, and does not mean never."""
-    return (output.zero_is_up_to or 0) / 2 or _EDGE
+    return (output.zero_is_up_to or 0) / 2 or EDGE
 
 
 def middle_of(low: Floats, high: Floats) -> Floats:
@@ -130,11 +130,11 @@ def ask(model: Model, table: Table, spec: Spec, cohort: Cohort, catalog: Catalog
     for row, estimate in zip(figures, estimates, strict=True):
         reasons.append(estimate.reasons[0].code if estimate.reasons else "")
         if estimate.risks:
-            row[:2] = np.clip(
-                [estimate.risks[at].low, estimate.risks[at].high], floor_of(manifest.outputs[at]), 1 - _EDGE
-            )
+            row[:2] = estimate.risks[at].low, estimate.risks[at].high
         if manifest.items and not estimate.reasons:
             row[2:] = (estimate.points_low, estimate.points_high) if estimate.points is None else estimate.points
+    if manifest.outputs:
+        figures[:, :2] = np.clip(figures[:, :2], floor_of(manifest.outputs[at]), 1 - EDGE)
     low, high, least, most = figures.T
     # More points are always worse.
     favourable = not manifest.items and manifest.outputs[at].favourable

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from lifelines.utils import concordance_index
 from scipy import optimize, stats
 from scipy.special import expit, logit
-from sklearn.linear_model import LogisticRegression
 
 from models_onnx.manifest import Interval
 from training.arrays import Flags, Floats
@@ -74,6 +72,8 @@ def c_index(risks: Floats, outcome: Outcome) -> float | None:
     """Harrell's, up to the last horizon, with competing events censored. None for a binary outcome."""
     if outcome.days is None:
         return None
+    from lifelines.utils import concordance_index  # slow to import
+
     return float(
         concordance_index(np.minimum(outcome.days, outcome.horizons[-1] or np.inf), -risks, outcome.status.event)
     )
@@ -91,6 +91,8 @@ def _robust_error(columns: Floats, fitted: Floats, status: Status) -> float:
 
 
 def calibration_slope(risks: Floats, status: Status) -> Interval:
+    from sklearn.linear_model import LogisticRegression  # slow to import
+
     odds = _log_odds(risks)
     centred = (odds - odds.mean())[:, None]
     line = LogisticRegression(C=np.inf, tol=1e-9, max_iter=1000).fit(centred, status.event, status.weight)
@@ -105,23 +107,25 @@ def calibration_intercept(risks: Floats, status: Status) -> Interval:
     return _around(shift, _robust_error(np.ones((len(odds), 1)), expit(odds + shift), status))
 
 
-def share(hits: Flags, weights: Floats, confidence: float = 0.95) -> Interval | None:
+def share(hits: Flags, weights: Floats) -> Interval | None:
     """With an exact interval, on the effective number of patients if their weights differ."""
     if not weights.sum():
         return None
     value, size = float(np.average(hits, weights=weights)), weights.sum() ** 2 / (weights**2).sum()
-    tail = (1 - confidence) / 2
+    tail = (1 - 0.95) / 2
     low = stats.beta.ppf(tail, value * size, (1 - value) * size + 1) if value > 0 else 0
     high = stats.beta.ppf(1 - tail, value * size + 1, (1 - value) * size) if value < 1 else 1
     return Interval(value=value, low=float(low), high=float(high))
 
 
 def observed_to_expected(risks: Floats, status: Status) -> Interval:
-    observed, expected = share(status.event, status.weight), float(risks.mean())
+    observed = share(status.event, status.weight)
     assert observed
-    return Interval(
-        value=observed.value / expected, low=(observed.low or 0) / expected, high=(observed.high or 0) / expected
-    )
+    return divided(observed, float(risks.mean()))
+
+
+def divided(interval: Interval, by: float) -> Interval:
+    return Interval(value=interval.value / by, low=(interval.low or 0) / by, high=(interval.high or 0) / by)
 
 
 def brier(risks: Floats, status: Status) -> float:

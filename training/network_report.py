@@ -11,7 +11,6 @@ from matplotlib.patches import FancyArrowPatch, Rectangle
 from training.figures import BLUE, GREY, ORANGE, STYLE, data_address
 from training.learners.network import Network
 from training.results import Study
-from training.sample import Variable
 
 _WIDTH, _ACROSS, _DOWN = 1.0, 1.1, 1.5
 _LINE = 0.17
@@ -29,16 +28,12 @@ def network_section(study: Study) -> NetworkSection | None:
     network = study.fitted.predictor.learner
     if not isinstance(network, Network):
         return None
-    labels = [*[_label(variable) for variable in network.variables], (study.cohort.endpoint.label or "").capitalize()]
+    labels = [*[each.label_with_unit for each in network.variables], (study.cohort.endpoint.label or "").capitalize()]
     edges = [(parent, child) for child, parents in enumerate(network.parents) for parent in parents]
     learned = [f"{labels[a]} \N{RIGHTWARDS ARROW} {labels[b]}" for a, b in edges if (a, b) not in network.required]
     with rc_context(STYLE):
         graph = data_address(_graph(network, labels))
     return NetworkSection(graph, learned, _examples(network, labels), network.tables[-1].size // 2)
-
-
-def _label(variable: Variable) -> str:
-    return variable.label + f", {variable.shown_unit}" * bool(variable.shown_unit)
 
 
 def _places(network: Network) -> dict[int, tuple[float, float]]:

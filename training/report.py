@@ -1,29 +1,20 @@
-"""The report: one HTML file that needs nothing else."""
+"""The training report."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from models_onnx.manifest import Interval, Manifest
+from models_onnx.manifest import Manifest
 from training.arrays import Floats
 from training.columns import spell
-from training.figures import draw_all
 from training.learners import LEARNERS
 from training.network_report import network_section
+from training.pages import NOTHING, figure_text, p_text, pages
 from training.results import Study
 from training.sample import Sample
 from training.selection import information_gain, is_skewed, univariate_test
-from training.verdict import interval_text
-
-_NOTHING = "\N{EN DASH}"
-
-
-def pages() -> Environment:
-    environment = Environment(loader=PackageLoader("training"), autoescape=True, undefined=StrictUndefined)
-    environment.filters |= {"interval": _interval, "percent": _percent, "p": _p_value}
-    return environment
+from training.study_figures import draw_all
 
 
 def write_report(path: Path, study: Study, manifest: Manifest, parity: float) -> None:
@@ -53,18 +44,6 @@ def write_report(path: Path, study: Study, manifest: Manifest, parity: float) ->
     path.write_bytes(page.encode())
 
 
-def _interval(interval: Interval | None, form: str = ".2f") -> str:
-    return interval_text(interval, form).replace(" to ", "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}")
-
-
-def _percent(share: float | None) -> str:
-    return _NOTHING if share is None else f"{share:.1%}"
-
-
-def _p_value(p: float) -> str:
-    return "< 0.001" if p < 0.001 else f"{p:.3f}"
-
-
 def table_one(sample: Sample) -> Iterator[list[str]]:
     """Each candidate by outcome, among patients whose outcome is known."""
     status = sample.outcome.status
@@ -81,11 +60,10 @@ def table_one(sample: Sample) -> Iterator[list[str]]:
     for variable, values in zip(sample.variables, sample.matrix[status.known].T, strict=True):
         test, p_value = univariate_test(variable, values, event)
         gaps, gain = np.isnan(values), information_gain(variable, values, event)
-        tail = [f"{gaps.sum():,}", _p_value(p_value) if test else _NOTHING, test, f"{gain:.3f}"]
+        tail = [f"{gaps.sum():,}", p_text(p_value) if test else NOTHING, test, f"{gain:.3f}"]
         sides = [values[~gaps & side] for side in (~event, event)]
         if not variable.choices:
-            name = variable.label + f", {variable.shown_unit}" * bool(variable.shown_unit)
-            yield [name, *[_summary(side, is_skewed(values)) for side in sides], *tail]
+            yield [variable.label_with_unit, *[_summary(side, is_skewed(values)) for side in sides], *tail]
         for level, choice in list(enumerate(variable.choices))[len(variable.choices) == 2 :]:
             counts = [f"{(side == level).sum():,} ({(side == level).sum() / max(len(side), 1):.0%})" for side in sides]
             yield [f"{variable.label}: {spell([choice])}", *counts, *tail]
@@ -94,7 +72,6 @@ def table_one(sample: Sample) -> Iterator[list[str]]:
 
 def _summary(values: Floats, skewed: bool) -> str:
     if len(values) < 2:
-        return _NOTHING
+        return NOTHING
     figures = np.percentile(values, [50, 25, 75]) if skewed else [values.mean(), values.std(ddof=1)]
-    texts = [f"{figure:,.0f}" if abs(figure) >= 100 else f"{figure:.3g}" for figure in figures]
-    return ("{} [{} to {}]" if skewed else "{} \N{PLUS-MINUS SIGN} {}").format(*texts)
+    return ("{} [{} to {}]" if skewed else "{} \N{PLUS-MINUS SIGN} {}").format(*map(figure_text, figures))

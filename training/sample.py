@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from lifelines import KaplanMeierFitter
 
 from fhir_mapping.schema import Value
 from training.arrays import Flags, Floats, Integers
@@ -28,6 +27,10 @@ class Variable:
         """UCUM as people write it."""
         unit = self.unit or ""
         return {"a": "years", "mo": "months"}.get(unit, "" if unit.startswith("{") else re.sub(r"[][{}]", "", unit))
+
+    @property
+    def label_with_unit(self) -> str:
+        return self.label + f", {self.shown_unit}" * bool(self.shown_unit)
 
     def value(self, number: float) -> Value:
         return self.choices[int(number)] if self.choices else float(number)
@@ -71,17 +74,16 @@ class Outcome:
 
     @cached_property
     def status(self) -> Status:
-        return self.status_at(self.horizons[-1])
-
-    def status_at(self, horizon: int | None) -> Status:
         """Weights are the inverse probability of still being followed, by Kaplan-Meier."""
-        event = np.isin(self.cause, self.counted)
+        event, horizon = np.isin(self.cause, self.counted), self.horizons[-1]
         if self.days is None or horizon is None:
             return Status(event, np.ones(len(event)))
         ended = (self.cause > 0) & (self.days <= horizon)
         lost = (self.cause == 0) & (self.days < horizon)
         weight = np.ones(len(event))
         if lost.any():
+            from lifelines import KaplanMeierFitter  # slow to import
+
             # On a day with both, events come before losses.
             moment = np.minimum(self.days, horizon) + 1e-6 * lost
             followed = KaplanMeierFitter().fit(moment, lost).survival_function_at_times(moment).to_numpy()

@@ -3,49 +3,19 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from fhir_mapping.catalog import default_catalog
 from fhir_mapping.errors import InputError
-from fhir_mapping.schema import Value
 from models_onnx.package import SHIPPED
-from training.arrays import Floats
 from training.delivery import deliver
 from training.packaging import staged
 from training.points import SCORES, compile_score, read_score
-from training.procedure import fit_procedure, repeatable
+from training.procedure import repeatable
 from training.replicas import REPLICAS, replica_study
 from training.spec import read_spec
 from training.workbench import read_cohorts, run_studies
 
 MUSIC_SPEC = Path(__file__).parent / "specs" / "music.toml"
-
-
-class Music(NamedTuple):
-    patients: list[dict[str, Value]]
-    """For each row, the facts that it records, each in the fact's own unit."""
-    risks: dict[str, Floats]
-    """By package, the native model's [patients, horizons]. A patient who lacks an input has it imputed here, where the
-    package gives a range."""
-
-
-def native_music(table: Path) -> Music:
-    """MUSIC's patients, and what a fresh fit that never touches ONNX gives them."""
-    spec = read_spec(MUSIC_SPEC)
-    cohorts = read_cohorts(spec, table, default_catalog())
-    with repeatable():
-        risks = {
-            cohort.endpoint.id or "": fit_procedure(cohort.sample, spec, ["cox"]).predictor.risks(cohort.sample.matrix)
-            for cohort in cohorts
-        }
-    sample = cohorts[0].everything
-    patients = [
-        {variable.key: variable.value(x) for variable, x in zip(sample.variables, row, strict=True) if not np.isnan(x)}
-        for row in sample.matrix
-    ]
-    return Music(patients, risks)
 
 
 def compile_scores(destination: Path) -> None:
@@ -56,14 +26,14 @@ def compile_scores(destination: Path) -> None:
         print(f"{path.stem}: compiled")
 
 
-def rebuild(destination: Path, music: Path | None, jobs: int = 2) -> None:
+def rebuild(destination: Path, music: Path | None) -> None:
     compile_scores(destination)
     catalog = default_catalog()
     fits = [replica_study(name, catalog) for name in REPLICAS]
     if music:
         fits.append((spec := read_spec(MUSIC_SPEC), read_cohorts(spec, music, catalog)))
     for spec, cohorts in fits:
-        for study in run_studies(spec, cohorts, catalog, jobs, progress=True):
+        for study in run_studies(spec, cohorts, catalog, jobs=2, progress=True):
             with staged(destination / (study.cohort.endpoint.id or ""), replace=True) as folder, repeatable():
                 manifest, parity = deliver(study, folder, catalog)
             print(f"{manifest.id}: AUC {study.metrics.selected.auc.value:.3f}; within {parity:.0e} of the native model")

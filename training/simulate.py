@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
+from scipy.special import betaincinv, ndtr, ndtri  # quicker to import than scipy.stats
 
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.schema import Quantity, Strict, Value
@@ -108,20 +108,20 @@ def _normals(simulation: Simulation, size: int, random: np.random.Generator) -> 
 
 def _values(variable: Drawn, side: int, normal: Floats, definition: object) -> list[str]:
     if variable.percent:
-        return list(np.where(stats.norm.sf(normal) < variable.percent[side] / 100, "yes", "no"))
+        return list(np.where(ndtr(-normal) < variable.percent[side] / 100, "yes", "no"))
     if variable.classes:
         classes = [each if isinstance(each, tuple) else (each,) for each in variable.classes]
         shares = np.array([n / len(each) for n, each in zip(variable.counts[side], classes, strict=True) for _ in each])
         texts = np.array([spell([value]) for each in classes for value in each])
-        return list(texts[np.digitize(stats.norm.cdf(normal), np.cumsum(shares)[:-1] / shares.sum())])
+        return list(texts[np.digitize(ndtr(normal), np.cumsum(shares)[:-1] / shares.sum())])
     if variable.quartiles:
         low, median, high = np.log(variable.quartiles[side])
-        numbers = np.exp(median + normal / stats.norm.ppf(0.75) * np.where(normal < 0, median - low, high - median))
+        numbers = np.exp(median + normal / ndtri(0.75) * np.where(normal < 0, median - low, high - median))
     elif variable.between:
         start, width = variable.between[0], variable.between[1] - variable.between[0]
         mean, sd = (variable.mean[side] - start) / width, variable.sd[side] / width
         total = mean * (1 - mean) / sd**2 - 1
-        numbers = start + width * stats.beta.ppf(stats.norm.cdf(normal), mean * total, (1 - mean) * total)
+        numbers = start + width * betaincinv(mean * total, (1 - mean) * total, ndtr(normal))
     else:
         mean = variable.mean[side] - variable.above
         variance = np.log1p((variable.sd[side] / mean) ** 2)

@@ -5,6 +5,7 @@ from typing import Literal
 
 from models_onnx.manifest import Interval
 from training.evaluation import Accuracy, Figures, Rejection, Subgroup
+from training.pages import interval_text
 
 Level = Literal["pass", "caution", "fail"]
 
@@ -40,13 +41,6 @@ class SampleSize(Figures, kw_only=True):
     parameters: int
     """Of all the candidates, whether or not they were selected."""
     patients_needed: int | None
-
-
-def interval_text(interval: Interval | None, form: str = ".2f") -> str:
-    if interval is None:
-        return "\N{EN DASH}"
-    ends = "" if interval.low is None else f" ({interval.low:{form}} to {interval.high:{form}})"
-    return f"{interval.value:{form}}{ends}"
 
 
 def could_be_chance(auc: Interval) -> bool:
@@ -112,10 +106,8 @@ def _fairness(result: Accuracy, groups: Sequence[Subgroup]) -> Iterator[Check]:
     for group in groups:
         if group.auc and (group.auc.high or 1) < (result.auc.low or 0):
             faults.append(f"{group.name} (lower AUC)")
-        elif seen := group.observed:
-            low, high = ((end or 0) / group.expected for end in (seen.low, seen.high))
-            if _is_off(Interval(value=seen.value / group.expected, low=low, high=high), _LEVEL_TOLERANCE):
-                faults.append(f"{group.name} (risk too {'low' if low > 1 else 'high'})")
+        elif (ratio := group.observed_to_expected) and _is_off(ratio, _LEVEL_TOLERANCE):
+            faults.append(f"{group.name} (risk too {'low' if ratio.value > 1 else 'high'})")
     if groups:
         listed = "; ".join(faults[:3]) + f"; and {len(faults) - 3} more" * (len(faults) > 3)
         finding = f"Not for {listed}." if faults else f"None of {len(groups)} groups is clearly worse served."

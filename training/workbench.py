@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from fhir_mapping.catalog import Catalog, default_catalog
+from fhir_mapping.catalog import Catalog
 from training.cohort import Cohort, build_cohort, meets
 from training.comparators import comparators
 from training.delivery import deliver
@@ -30,13 +30,12 @@ def train(
     data: Path,
     out: Path,
     *,
-    catalog: Catalog | None = None,
+    catalog: Catalog,
     overwrite: bool = False,
     jobs: int = 1,
     progress: bool = False,
 ) -> dict[Path, Study]:
     """One end point fills `out`; several get a folder each inside it. Returns the studies by folder."""
-    catalog = catalog or default_catalog()
     check_destination(out, overwrite)
     studies = run_studies(spec, read_cohorts(spec, data, catalog), catalog, jobs, progress)
     folders = {Path(study.cohort.endpoint.id or "" if len(studies) > 1 else ""): study for study in studies}

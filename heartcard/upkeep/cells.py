@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from training.pages import NOTHING
+
 Grid = list[list[str]]
 """A table, with its header first."""
-
-NOTHING = "\N{EN DASH}"
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,11 @@ from training.cohort import FEWEST_EVENTS
 from training.evaluation import Figures
 from training.external import judge_package, write_findings
 from training.local import ask, read_patients
+from training.pages import interval_text
 from training.predict import estimate_table
 from training.sample import Status
 from training.spec import Endpoint, Spec
 from training.tables import Table
-from training.verdict import interval_text
 
 # Ours: the share of patients by which a challenger may answer fewer.
 _REACH_LOST = 0.1

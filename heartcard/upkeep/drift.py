@@ -9,11 +9,12 @@ import numpy as np
 from clinical_questions.wording import label_of
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.schema import Value
-from heartcard.upkeep.cells import NOTHING, Block, Cells
+from heartcard.upkeep.cells import Block, Cells
 from heartcard.upkeep.usage import ModelUse
 from models_onnx.manifest import Input, Manifest
 from training import metrics
 from training.columns import spell
+from training.pages import NOTHING, figure_text
 from training.sample import Variable
 
 # Ours. A share has drifted when it is surely this far from where it should be.
@@ -68,10 +69,6 @@ def _usual(given: Input, values: Sequence[Value]) -> Value:
     return True if given.choices == (False, True) or not values else Counter(values).most_common(1)[0][0]
 
 
-def _number(value: Value) -> str:
-    return f"{value:,.0f}" if abs(float(value)) >= 100 else f"{value:.3g}"
-
-
 def _in_training(given: Input, manifest: Manifest) -> str:
     if given.typical is None:
         return NOTHING
@@ -79,14 +76,14 @@ def _in_training(given: Input, manifest: Manifest) -> str:
         share = f"{given.shares[given.choices.index(given.typical)]:.0%}" if given.shares else "commonest"
         return f"{spell([given.typical])}: {share}"
     ends = given.probes if len(given.probes) == 2 and not manifest.items else ()
-    return f"median {_number(given.typical)}" + (f" ({' to '.join(map(_number, ends))})" if ends else "")
+    return f"median {figure_text(float(given.typical))}" + (f" ({' to '.join(map(figure_text, ends))})" if ends else "")
 
 
 def _summary(values: Sequence[Value], answer: Value | None, cells: Cells) -> str:
     if len(values) < max(1, cells.smallest):
         return NOTHING
     if answer is None:
-        return f"median {_number(float(np.median(np.array(values, float))))}"
+        return f"median {figure_text(float(np.median(np.array(values, float))))}"
     return f"{spell([answer])}: {cells.share(values.count(answer), len(values))}"
 
 

@@ -4,18 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-
 from clinical_questions.assessor import Assessor
 from clinical_questions.wording import label_of, lowered
 from fhir_mapping.mapper import is_key
 from heartcard.upkeep.cells import Block, Cells, Finding
 from heartcard.upkeep.drift import drift
 from heartcard.upkeep.outcomes import Outcomes
-from heartcard.upkeep.performance import Target, performance
 from heartcard.upkeep.usage import ModelUse, QuestionUse, Usage
-from models_onnx.manifest import Manifest
-from training.local import floor_of
+from training.pages import pages
 
 TITLE = "Heartcard monitoring report"
 
@@ -48,8 +44,8 @@ class Monitor:
     usage: Usage
     assessor: Assessor
     cells: Cells
-    outcomes: Outcomes | None = None
-    points_horizon: int = 365
+    outcomes: Outcomes | None
+    points_horizon: int
     """For a score that gives no rate, and so names no horizon."""
     findings: list[Finding] = field(default_factory=list)
 
@@ -57,12 +53,8 @@ class Monitor:
         used = sorted(self.usage.questions.items())
         sections = [section for name, use in used for section in self._question(name, use)]
         periods = sorted(period for _, use in used for period in use.volume)
-        pages = Environment(
-            loader=ChoiceLoader([PackageLoader("heartcard.upkeep"), PackageLoader("training")]),
-            autoescape=True,
-            undefined=StrictUndefined,
-        )
-        return pages.get_template("monitor.html").render(
+        template = pages("heartcard.upkeep").get_template("monitor.html")
+        return template.render(
             title=TITLE,
             made=made,
             span=" to ".join(dict.fromkeys(periods[:1] + periods[-1:])),
@@ -103,25 +95,14 @@ class Monitor:
             if any(each.estimate.evidence == "simulated" for each in of_model.scored.values()):
                 self.findings.append(Finding("fail", about, "It was fitted on simulated patients."))
             if self.outcomes:
-                for target in self._targets(manifest, of_model, asked.question.outcome if asked else ""):
+                # Its plotting and fitting libraries take longer to import than the rest of the report takes to write.
+                from heartcard.upkeep.performance import performance, targets
+
+                for target in targets(manifest, of_model, asked.question.outcome if asked else "", self.points_horizon):
                     block, findings = performance(about, of_model, target, self.outcomes, self.usage, self.cells)
                     section.blocks.append(block)
                     self.findings += findings
             yield section
-
-    def _targets(self, manifest: Manifest | None, use: ModelUse, of_question: str) -> list[Target]:
-        """From the record, so that a model that has since been replaced is judged too."""
-        known = {
-            (each.outcome, each.horizon_days): Target(each.outcome, each.label, each.horizon_days, floor=floor_of(each))
-            for each in (manifest.outputs if manifest else ())
-        }
-        risks = {(risk.outcome, risk.horizon_days) for each in use.scored.values() for risk in each.estimate.risks}
-        if not risks and of_question and use.scored and not known:
-            return [Target(of_question, of_question, self.points_horizon, by_points=True)]
-        return [
-            known.get((outcome, horizon), Target(outcome, outcome.replace("_", " "), horizon))
-            for outcome, horizon in sorted(risks, key=lambda each: (each[0], each[1] or 0))
-        ]
 
     def _volume(self, use: QuestionUse) -> Block:
         periods = sorted(use.volume.items())

@@ -10,20 +10,21 @@ from matplotlib import rc_context
 from matplotlib.ticker import MaxNLocator
 
 from fhir_mapping.times import DAY
-from heartcard.upkeep.cells import NOTHING, Block, Cells, Finding
+from heartcard.upkeep.cells import Block, Cells, Finding
 from heartcard.upkeep.outcomes import EVENT, NONE, Ending, Outcomes
 from heartcard.upkeep.usage import ModelUse, Scored, Usage
+from models_onnx.manifest import Manifest
 from training import evaluation, figures, metrics
 from training.arrays import Flags, Floats
 from training.evaluation import FEWEST_TO_JUDGE, Subgroup
-from training.local import middle_of
+from training.local import EDGE, floor_of, middle_of
+from training.pages import NOTHING, interval_text
 from training.sample import Outcome, Status
-from training.verdict import EVENTS_TO_VALIDATE, could_be_chance, interval_text, judge
+from training.verdict import EVENTS_TO_VALIDATE, could_be_chance, judge
 
 # Ours. Whoever is first assessed long after an index event has already come through part of the horizon.
 LATEST_START_DAYS = 30
 
-_EDGE = 1e-6
 _HEADER = ["Patients", "Observed", "Expected", "Observed / expected", "AUC"]
 
 
@@ -33,7 +34,7 @@ class Target(NamedTuple):
     horizon: int | None
     by_points: bool = False
     """The model ranks patients, and gives no rate."""
-    floor: float = _EDGE
+    floor: float = EDGE
     """What a published 0% counts as."""
 
 
@@ -43,6 +44,21 @@ class Judged(NamedTuple):
     outcome: Outcome
     ranges: int
     left_out: Counter[str]
+
+
+def targets(manifest: Manifest | None, use: ModelUse, of_question: str, points_horizon: int) -> list[Target]:
+    """From the record, so that a model that has since been replaced is judged too."""
+    known = {
+        (each.outcome, each.horizon_days): Target(each.outcome, each.label, each.horizon_days, floor=floor_of(each))
+        for each in (manifest.outputs if manifest else ())
+    }
+    risks = {(risk.outcome, risk.horizon_days) for each in use.scored.values() for risk in each.estimate.risks}
+    if not risks and of_question and use.scored and not known:
+        return [Target(of_question, of_question, points_horizon, by_points=True)]
+    return [
+        known.get((outcome, horizon), Target(outcome, outcome.replace("_", " "), horizon))
+        for outcome, horizon in sorted(risks, key=lambda each: (each[0], each[1] or 0))
+    ]
 
 
 def performance(
@@ -105,7 +121,7 @@ def _join(use: ModelUse, target: Target, endings: Mapping[str, Ending], usage: U
     causes, days = np.array([each[2] for each in kept], np.intp), np.array([each[3] for each in kept], float)
     outcome = Outcome(causes, (EVENT,), days if target.horizon else None, (target.horizon,))
     ranges = int((spans[:, 0] != spans[:, 1]).sum())
-    scores = spans.mean(axis=1) if target.by_points else middle_of(*np.clip(spans, target.floor, 1 - _EDGE).T)
+    scores = spans.mean(axis=1) if target.by_points else middle_of(*np.clip(spans, target.floor, 1 - EDGE).T)
     return Judged([each[0] for each in kept], scores, outcome, ranges, left_out)
 
 
@@ -146,19 +162,14 @@ def _group(name: str, judged: Judged, members: Flags, fewest: int) -> Subgroup:
     )
 
 
-def _ratio(group: Subgroup) -> list[float]:
-    assert group.observed
-    return [(end or 0) / group.expected for end in (group.observed.value, group.observed.low, group.observed.high)]
-
-
 def _row(group: Subgroup, target: Target, cells: Cells) -> list[str]:
     """With no count of events, from which a hidden group's could be worked out."""
     counts = [group.name, cells.count(group.patients)]
     if not group.observed:
         return [*counts, "too few to judge", "", "", ""]
-    rates = [f"{group.expected:.0%}", "{:.2f} ({:.2f} to {:.2f})".format(*_ratio(group))]
+    rates = [NOTHING] * 2 if target.by_points else [f"{group.expected:.0%}", interval_text(group.observed_to_expected)]
     observed = interval_text(group.observed, ".0%")
-    return [*counts, observed, *([NOTHING] * 2 if target.by_points else rates), interval_text(group.auc)]
+    return [*counts, observed, *rates, interval_text(group.auc)]
 
 
 def _findings(about: str, judged: Judged, target: Target, groups: list[Subgroup]) -> Iterator[Finding]:
@@ -185,13 +196,13 @@ def _calibration(risks: Floats, status: Status) -> tuple[str, str]:
 def _over_time(periods: list[Subgroup], target: Target) -> list[tuple[str, str]]:
     if len(shown := [each for each in periods if each.auc]) < 2:
         return []
-    aucs = [[each.auc.value, each.auc.low or 0, each.auc.high or 1] for each in shown if each.auc]
+    measures = [("AUC", 0.5, [each.auc for each in shown])]
+    if not target.by_points:
+        measures.append(("Observed / expected", 1, [each.observed_to_expected for each in shown]))
     drawn = []
-    for label, ideal, values in [("AUC", 0.5, aucs), ("Observed / expected", 1, [*map(_ratio, shown)])][
-        : 2 - target.by_points
-    ]:
+    for label, ideal, intervals in measures:
         figure, axes = figures.plot("Period of the index event or first estimate", label, percent="")
-        value, low, high = np.array(values).T
+        value, low, high = np.array([(each.value, each.low, each.high) for each in intervals if each]).T
         axes.errorbar([each.name for each in shown], value, [value - low, high - value], fmt="o", color=figures.BLUE)
         axes.axhline(ideal, color=figures.GREY, linestyle=":")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))

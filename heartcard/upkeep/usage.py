@@ -28,7 +28,6 @@ class Scored(NamedTuple):
 
 @dataclass
 class ModelUse:
-    graph: str
     estimates: int = 0
     declined: int = 0
     reasons: Counter[tuple[str, str, str]] = field(default_factory=Counter)
@@ -90,7 +89,7 @@ class Usage:
             start = parse_time(event["time"], self.zone).start if "time" in event else None
         for estimate in msgspec.convert(said.get("estimates", []), list[Estimate]):
             graph = row.versions["models"].get(estimate.model, {}).get("graph_sha256", "")
-            model = use.models.setdefault((estimate.model, estimate.version, graph), ModelUse(graph))
+            model = use.models.setdefault((estimate.model, estimate.version, graph), ModelUse())
             model.estimates += 1
             model.declined += estimate.status != "answered"
             model.reasons.update({(r.code, r.fact or "", missing.get(r.fact, "")) for r in estimate.reasons})
