@@ -69,6 +69,7 @@ class Gate:
         self._deadline_seconds = deadline_seconds
         self._free_calls = max_calls
         self._free_bytes = LARGE_BODIES_BYTES
+        self._turn = asyncio.Lock()
 
     def guarded(self, name: str, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         """`handler` gets the whole body, decompressed, and may raise Refusal. `name` labels logs and metrics."""
@@ -114,7 +115,12 @@ class Gate:
             raise _busy()
         self._free_calls -= 1
         try:
-            return await handler(request, await read_body(request, hold), caller)
+            body = await read_body(request, hold)
+            # One call begins at each turn of the event loop. Otherwise all that are waiting would be worked out in a
+            # row, while finished ones stayed unsent and newcomers could not be refused.
+            await self._turn.acquire()
+            asyncio.get_running_loop().call_soon(self._turn.release)
+            return await handler(request, body, caller)
         finally:
             self._free_calls += 1
             self._free_bytes += held

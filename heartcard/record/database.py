@@ -96,7 +96,9 @@ def _sqlite(url: URL, create: bool) -> Engine:
         if path.is_file() and path.stat().st_mode & 0o077:
             path.chmod(0o600)
     pool = None if url.database else StaticPool
-    engine = create_engine(url, hide_parameters=True, poolclass=pool, connect_args={"check_same_thread": False})
+    any_thread = {"check_same_thread": False}
+    # Parameters by name, as psycopg takes them.
+    engine = create_engine(url, hide_parameters=True, paramstyle="named", poolclass=pool, connect_args=any_thread)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 import msgspec
-from sqlalchemy import Connection, Engine, Executable, Table, bindparam, delete, exists, insert, select, text, update
+from sqlalchemy import ClauseElement, Connection, Engine, Table, bindparam, delete, exists, insert, select, text, update
 
 from cds_hooks.fatigue import WITHOUT_AN_ENCOUNTER, Seen
 from cds_hooks.feedback import Feedback
@@ -26,7 +26,7 @@ _PATIENCE = 2.0
 _UPKEEP_SECONDS = 600
 
 
-def _last_seen() -> Executable:
+def _last_seen() -> ClauseElement:
     """The user's latest run for a question: whether it has warned in this encounter, and its latest feedback."""
     last, earlier = assessments.c, assessments.alias("earlier").c
     warned = exists().where(
@@ -50,8 +50,9 @@ class SqlStore:
         self.engine = engine
         self.writer = Writer(engine)
         self._versions = {name: versions_of(assessor, name) for name in assessor.asked}
-        self._last_seen = _last_seen()
-        self._insert = insert(assessments)
+        # These two run for every card, and binding a statement anew costs SQLAlchemy more than the database takes.
+        self._last_seen = str(_last_seen().compile(engine))
+        self._insert = str(insert(assessments).compile(engine))
         self._insert_feedback = self._insert_if_new(feedback)
         self._insert_token = self._insert_if_new(used_tokens).returning(used_tokens.c.id)
         self._probe: asyncio.Task[bool] | None = None
@@ -76,7 +77,7 @@ class SqlStore:
         }
 
         def write(connection: Connection) -> None:
-            connection.execute(self._insert, [self._row(connection, call, outcome) for outcome in outcomes])
+            connection.exec_driver_sql(self._insert, [self._row(connection, call, outcome) for outcome in outcomes])
 
         def mark_withheld(connection: Connection) -> None:
             late = update(assessments).where(assessments.c.id.in_([outcome.id for outcome in outcomes]))
@@ -89,7 +90,8 @@ class SqlStore:
         run, seen = outcome.gist and outcome.id, Seen()
         if outcome.gist:
             since = 0.0 if call["encounter"] else call["time"] - WITHOUT_AN_ENCOUNTER
-            last = connection.execute(self._last_seen, call | {"question": question, "warned_since": since}).first()
+            asked = call | {"question": question, "warned_since": since}
+            last = connection.exec_driver_sql(self._last_seen, asked).first()
             if last and last[0] == outcome.gist:
                 run, seen = last[1], Seen(warned=bool(last[2]), overridden=last[3] == "overridden")
         outcome.settle(seen)
@@ -147,7 +149,7 @@ class SqlStore:
             # Larger than any call's rows: a nearly full disk would still take a small one.
             row = {column.name: column.type.python_type() for column in assessments.c}
             row |= {"id": str(uuid4()), "assessment": "0" * 2**16}
-            connection.execute(self._insert, row)
+            connection.exec_driver_sql(self._insert, row)
             connection.execute(delete(assessments).where(assessments.c.id == row["id"]))
 
         try:

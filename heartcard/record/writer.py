@@ -4,13 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from math import inf
 from queue import SimpleQueue
-from threading import Thread
-from typing import Any, NamedTuple, TypeVar
+from threading import Lock, Thread
+from typing import Any, TypeVar
 
+from msgspec import Struct, field
 from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import OperationalError
 
@@ -21,13 +21,24 @@ Work = Callable[[Connection], T]
 
 _STUCK_SECONDS = 2.0
 _LARGEST_BATCH = 64
+_FAILED, _LATE = object(), object()
 
 log = logging.getLogger("heartcard")
 
 
-class _Job(NamedTuple):
+class _Job(Struct):
     work: Work[Any]
-    result: Future[Any]
+    answer: asyncio.Future[Any]
+    claim: Lock = field(default_factory=Lock)
+    """Taken by whichever comes first: the thread, to begin the work, or the caller, to withdraw it."""
+
+    def settle(self, result: Any) -> None:
+        if not self.answer.done():
+            self.answer.set_result(result)
+
+    def settle_from_thread(self, result: Any) -> None:
+        with suppress(RuntimeError):  # its loop has closed
+            self.answer.get_loop().call_soon_threadsafe(self.settle, result)
 
 
 class Writer:
@@ -49,16 +60,22 @@ class Writer:
         now = time.monotonic()
         if now - self._busy_since > _STUCK_SECONDS:
             raise StoreError
-        result: Future[T] = Future()
-        self._jobs.put(_Job(work, result))
+        loop = asyncio.get_running_loop()
+        job = _Job(work, loop.create_future())
+        timer = loop.call_later(deadline - now, job.settle, _LATE)
+        self._jobs.put(job)
         try:
-            async with asyncio.timeout(deadline - now):
-                return await asyncio.wrap_future(result)
-        except TimeoutError:
+            result: T = await job.answer
+        finally:
+            timer.cancel()
+            has_begun = not job.claim.acquire(blocking=False)
+        if result is _LATE:
             log.error("the record did not answer in time")
-            if not result.cancel() and if_late:
-                self._jobs.put(_Job(if_late, Future()))
-            raise StoreError from None
+            if has_begun and if_late:
+                self._jobs.put(_Job(if_late, job.answer))
+        if result is _LATE or result is _FAILED:
+            raise StoreError
+        return result
 
     def close(self) -> None:
         self._jobs.put(None)
@@ -71,7 +88,7 @@ class Writer:
             while not self._jobs.empty() and len(taken) < _LARGEST_BATCH:
                 taken.append(self._jobs.get())
             self._busy_since = time.monotonic()
-            if batch := [job for job in taken if job and job.result.set_running_or_notify_cancel()]:
+            if batch := [job for job in taken if job and job.claim.acquire(blocking=False)]:
                 self._commit(batch)
             self._busy_since = inf
         if self._connection:
@@ -95,10 +112,10 @@ class Writer:
             else:
                 log.error("the record failed: %s", _cause(error))
                 for job in batch:
-                    job.result.set_exception(StoreError())
+                    job.settle_from_thread(_FAILED)
         else:
             for job, result in zip(batch, results, strict=True):
-                job.result.set_result(result)
+                job.settle_from_thread(result)
 
     def _release(self) -> None:
         connection, self._connection = self._connection, None
