@@ -39,7 +39,7 @@ def markdown(narrative: Narrative) -> str:
 
 
 def _as_text(line: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", line).replace("\n", " ").replace("\r", " ")
+    return _MARKUP.sub(lambda sign: "\\" + sign[0], line).replace("\n", " ").replace("\r", " ")
 
 
 def as_sent(outcome: Outcome) -> Raw:

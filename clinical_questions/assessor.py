@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from traceback import extract_tb
 
@@ -37,6 +38,15 @@ class Asked:
     @property
     def keys(self) -> list[str]:
         return [*self.question.facts, *(key for model in self.models for key in model.facts_used)]
+
+    @cached_property
+    def input_units(self) -> dict[str, str | None]:
+        """The models' inputs in order, each with the unit in which the first model to use it takes it."""
+        units: dict[str, str | None] = {}
+        for model in self.models:
+            for given in model.manifest.inputs:
+                units.setdefault(given.fact, given.unit)
+        return units
 
 
 class Assessor:
@@ -114,7 +124,7 @@ def scope_of(question: Question, facts: Facts) -> Scope:
         return Scope("not-applicable", "the patient has died")
     age = facts["age"]
     oldest = age.bounds[1] if age.bounds else age.value
-    if isinstance(oldest, int | float) and oldest < 18:
+    if isinstance(oldest, (int, float)) and oldest < 18:
         return Scope("not-applicable", "the patient is a child")
     scope = question.scope(facts)
     if scope.status == "not-applicable":

@@ -1,6 +1,6 @@
 """An assessment as a clinician reads it: one summary line, then sections of plain text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from clinical_questions.assessment import Assessment
@@ -56,7 +56,7 @@ def narrate(assessment: Assessment, asked: Asked, catalog: Catalog) -> Narrative
         lead.append(
             f"{event.label} is planned." if event.planned else f"Counted from the {lowered(event.label)} on {when}."
         )
-    known, missing = _inputs(assessment, [manifest for _, manifest in pairs], catalog)
+    known, missing = _inputs(assessment, asked.input_units, catalog)
     sections = [
         Section("Findings", _findings(assessment, "present")),
         Section("Not assessed", _findings(assessment, "not-assessed")),
@@ -203,19 +203,18 @@ def drivers(estimate: Estimate, manifest: Manifest, catalog: Catalog) -> Iterato
         yield f"If {label} alone were typical ({typical}), the estimate would be {percent(change.risks[0], False)}%."
 
 
-def _inputs(assessment: Assessment, manifests: list[Manifest], catalog: Catalog) -> tuple[list[str], list[str]]:
+def _inputs(assessment: Assessment, units: Mapping[str, str | None], catalog: Catalog) -> tuple[list[str], list[str]]:
     """Known inputs, one line for each date, and missing ones with their reasons."""
     facts = assessment.facts
-    units = {given.fact: given.unit for manifest in reversed(manifests) for given in manifest.inputs}
     matter = dict.fromkeys(key for estimate in assessment.estimates for key in estimate.missing)
     by_day: dict[str, list[str]] = {}
-    for key in dict.fromkeys(given.fact for manifest in manifests for given in manifest.inputs):
+    for key, unit in units.items():
         if (fact := facts.get(key)) is None or (fact.value is None and (key in matter or not fact.bounds)):
             continue
         name, text = key.partition("@")[0], fact_text(catalog, key, fact)
         if key != name and name in units and facts.get(name) == fact:
             continue
-        definition, unit = catalog.definitions[name], units[key]
+        definition = catalog.definitions[name]
         if isinstance(definition, Quantity) and isinstance(fact.value, float) and unit and unit != definition.unit:
             text += f" = {value_text(catalog, name, round(catalog.units[name].write(fact.value, unit), 1), unit)}"
         by_day.setdefault(fact.time.day if fact.time else "", []).append(f"{label_of(catalog, key)}: {text}")

@@ -49,9 +49,11 @@ def listed(parts: list[str], joiner: str = "and") -> str:
 def label_of(catalog: Catalog, key: str) -> str:
     name, _, selector = key.partition("@")
     label = catalog.definitions[name].label
+    if selector in ("", "event"):
+        return label
     if selector.endswith("d") and selector[:-1].isdigit():
         return f"{label} in the last {selector[:-1]} days"
-    return f"{label} ({_WHEN.get(selector, selector)})" if selector not in ("", "event") else label
+    return f"{label} ({_WHEN.get(selector, selector)})"
 
 
 def value_text(catalog: Catalog, name: str, value: Value, unit: str | None = None) -> str:
@@ -60,7 +62,7 @@ def value_text(catalog: Catalog, name: str, value: Value, unit: str | None = Non
         unit = unit or definition.unit
         return number_text(value, definition.decimals) + unit_text(unit)
     if isinstance(value, bool):
-        return "yes" if value else "not found" if isinstance(definition, History | Drug) else "no"
+        return "yes" if value else "not found" if isinstance(definition, (History, Drug)) else "no"
     if isinstance(value, str):
         return _ABBREVIATIONS.get(value) or value.replace("_", " ")
     return _ROMAN[int(value)] if name == "nyha" else str(value)
@@ -70,7 +72,7 @@ def number_text(value: float, decimals: int) -> str:
     """With a digit more where rounding would carry it up to a whole number: an LVEF of 29.96 is not "30"."""
     places = max(decimals, 1) if abs(value) < 1000 else 0
     text = f"{value:.{places}f}"
-    if float(text) > value and float(text).is_integer() and places:
+    if places and (rounded := float(text)) > value and rounded.is_integer():
         text = f"{value:.{places + 1}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
 
