@@ -19,11 +19,11 @@ from scipy import special
 
 from fhir_mapping.catalog import default_catalog
 from training.cutoffs import LOW, decide
+from training.pages import interval_text
 from training.procedure import fit_procedure, repeatable
 from training.sample import Outcome, Sample, Variable
 from training.shipped import MUSIC_SPEC
 from training.spec import Endpoint, Selection, Spec, Validation, read_spec
-from training.verdict import interval_text
 from training.workbench import read_cohorts, run_studies
 
 EFFECTS = np.array([1.0, -0.7, 0.5, 0.4, -0.3])

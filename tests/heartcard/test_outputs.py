@@ -118,9 +118,3 @@ def test_a_package_stranded_by_a_power_cut_outlives_later_runs(out, monkeypatch)
     monkeypatch.setattr("time.time", lambda: 1e11)
     write_package(out / "model", "later")
     assert graphs(out) == ["first", "later"]
-
-
-def test_a_command_with_no_replace_option_does_not_offer_it(out, capsys):
-    write_package(out / "model", "first")
-    assert main(["recalibrate", "maggic", "--data", "site.csv", "--out", str(out / "model")]) == 2
-    assert capsys.readouterr().err.endswith("name a new or empty folder\n")

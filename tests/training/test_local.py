@@ -149,3 +149,10 @@ def test_a_table_that_would_be_misread_is_refused(site, run, capsys):
     assert "add --time follow_up_days" in capsys.readouterr().err
     assert run("validate", "caspri", table) is False
     assert "'died' reads as death, and caspri predicts" in capsys.readouterr().err
+
+
+def test_recalibrate_offers_no_replace_option_as_it_has_none(tmp_path, capsys):
+    for name in ("manifest.json", "model.onnx"):
+        (tmp_path / name).touch()
+    assert main(["recalibrate", "maggic", "--data", "site.csv", "--out", str(tmp_path)]) == 2
+    assert capsys.readouterr().err.endswith("name a new or empty folder\n")

@@ -151,7 +151,8 @@ def test_an_interrupted_run_leaves_nothing(registry, tmp_path, monkeypatch):
     monkeypatch.setattr(workbench, "write_report", interrupt)
     registry.to_csv(table := tmp_path / "a.csv", index=False)
     with pytest.raises(KeyboardInterrupt):
-        workbench.train(Spec(endpoints=DIED, learners=("logistic",), validation=QUICK), table, tmp_path / "out")
+        spec = Spec(endpoints=DIED, learners=("logistic",), validation=QUICK)
+        workbench.train(spec, table, tmp_path / "out", catalog=default_catalog())
     assert list(tmp_path.iterdir()) == [table]
 
 
