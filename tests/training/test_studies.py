@@ -150,8 +150,8 @@ def test_an_interrupted_run_leaves_nothing(registry, tmp_path, monkeypatch):
 
     monkeypatch.setattr(workbench, "write_report", interrupt)
     registry.to_csv(table := tmp_path / "a.csv", index=False)
+    spec = Spec(endpoints=DIED, learners=("logistic",), validation=QUICK)
     with pytest.raises(KeyboardInterrupt):
-        spec = Spec(endpoints=DIED, learners=("logistic",), validation=QUICK)
         workbench.train(spec, table, tmp_path / "out", catalog=default_catalog())
     assert list(tmp_path.iterdir()) == [table]
 
