@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from cds_hooks import metrics
 from cds_hooks.limits import aside_if
 from cds_hooks.recording import is_heavy
+from cds_hooks.request import Prefetch
 from clinical_questions.assessment import Assessment
 from clinical_questions.assessor import log_failure
 from fhir_mapping import elements
@@ -28,8 +29,6 @@ MAX_MEDICATIONS = 30
 _DECIDE_SCOPE = frozenset({"patient", "conditions", "procedures", "devices", "service_requests", "given_facts"})
 # FHIR's, at any length for Epic's sake. Anything else could change the query that it is put in.
 _ID = re.compile(r"[\w.-]+", re.ASCII)
-
-Prefetch = dict[str, Resource | Junk]
 
 log = logging.getLogger("heartcard")
 

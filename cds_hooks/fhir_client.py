@@ -14,7 +14,7 @@ from cds_hooks import metrics
 from cds_hooks.limits import HEAVY_BYTES, aside_if, decoded
 from cds_hooks.outbound import Allowance, new_client
 from fhir_mapping.chart import entries_of, links_of
-from fhir_mapping.resources import Entry, Resource, decode_resource
+from fhir_mapping.resources import Entry, Observation, Resource, decode_resource
 from fhir_mapping.searches import OLDER_TYPE_NAMES
 
 MAX_PAGES = 20
@@ -56,8 +56,8 @@ def _joined(earlier: Resource | None, page: Resource) -> Resource:
 
 
 def _identity(entry: Any) -> str | None:
-    resource = entry.resource if type(entry) is Entry else None
-    if type(resource) is Resource and type(resource.id) is str and resource.resourceType != "OperationOutcome":
+    resource = entry.resource if isinstance(entry, Entry) else None
+    if isinstance(resource, Observation) and type(resource.id) is str and resource.resourceType != "OperationOutcome":
         return resource.source
     return None
 

@@ -1,7 +1,7 @@
 """A hook call, and the chart in its prefetch."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 import msgspec
 from msgspec import Meta, Struct
@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from cds_hooks.limits import Refusal, decoded
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.chart import WHOLE, Chart
-from fhir_mapping.resources import Entry, Junk, Resource
+from fhir_mapping.resources import Entry, Junk, Observations, Resource
 from fhir_mapping.searches import SEARCHES
 
 # These go into the record's indexes. FHIR's ids have 64 characters at most, Epic's about 200.
@@ -19,6 +19,16 @@ Text = Annotated[Name, Meta(min_length=1)]
 # Epic has no encounter-discharge. Its discharge section fires patient-view with this trigger.
 _EPIC_TRIGGER = "com.epic.cdshooks.request.bpa-trigger-action"
 _EPIC_DISCHARGE = "27"
+
+if TYPE_CHECKING:
+    Prefetch = dict[str, Resource | Junk]
+else:
+    # Each of our keys is decoded as what it should hold, and any other is skipped.
+    _ANSWERS = {
+        key: Observations if each.resource_type == "Observation" else Resource for key, each in SEARCHES.items()
+    }
+    _ANSWERS |= {"patient": Resource, "encounter": Resource}
+    Prefetch = TypedDict("Prefetch", {key: kind | Junk for key, kind in _ANSWERS.items()}, total=False)
 
 
 class Context(Struct, rename="camel"):
@@ -48,7 +58,7 @@ class HookCall(Struct, rename="camel"):
     context: Context
     fhir_server: Name | None = None
     fhir_authorization: FhirAuthorization | None = None
-    prefetch: dict[str, Resource | Junk] | None = None
+    prefetch: Prefetch | None = None
     extension: dict[str, Any] | None = None
 
     @property

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from fhir_mapping import elements
 from fhir_mapping.catalog import Catalog
-from fhir_mapping.resources import ABSENT, Entry, Resource
+from fhir_mapping.resources import ABSENT, Entry, Observation, Resource
 from fhir_mapping.searches import OLDER_TYPE_NAMES, SEARCHES, SEARCHES_OF_TYPE
 from fhir_mapping.times import TICK, parse_time
 
@@ -63,6 +63,7 @@ class Chart:
         self.encounter_id: str | None = None
         """The encounter in which the chart was opened."""
         self.resources: defaultdict[str, list[Resource]] = defaultdict(list)
+        """By type. Read Observations through `observations`, as a hook's have only the fields of one."""
         self.drafts: defaultdict[str, list[Resource]] = defaultdict(list)
         """Orders that are being signed."""
         self.complete_since: dict[str, float] = {}
@@ -82,6 +83,10 @@ class Chart:
         self._home = named[1] if named else None
         self._server = server.rstrip("/") if server else self._home
         self._verdicts: dict[bytes, bool | None] = {}
+
+    @property
+    def observations(self) -> Sequence[Observation]:
+        return self.resources["Observation"]
 
     def whole(self, search: str) -> bool:
         return self.complete_since.get(search) == WHOLE
@@ -113,20 +118,16 @@ class Chart:
         seen: set[str] = set()
         foreign: set[str] = set()
         ours = ABSENT
-        kind, kept = "", []
+        kind = None
+        kept: list[Any] = []
         for entry in entries:
-            resource = entry.resource if type(entry) is Entry else None
-            if type(resource) is not Resource or type(resource.resourceType) is not str:
+            resource = entry.resource if isinstance(entry, Entry) else None
+            if not isinstance(resource, Observation) or type(resource.resourceType) is not str:
                 self.damaged.update([listed_type] if listed_type else SEARCHES_OF_TYPE)
                 continue
             if resource.resourceType != kind:
-                kind = OLDER_TYPE_NAMES.get(resource.resourceType, resource.resourceType)
-                if kind == "Medication":
-                    self.medications.add(entry.fullUrl, resource)
-                if kind not in SEARCHES_OF_TYPE:
-                    kind = ""
+                if (kind := self._kept_as(entry, seen)) is None:
                     continue
-                seen.add(kind)
                 kept = self.resources[kind]
             subject = resource.subject or resource.patient
             if not subject or subject != ours or self._home:
@@ -139,37 +140,45 @@ class Chart:
                 else:
                     ours = subject
             kept.append(resource)
-            if kind in ("Encounter", "Condition"):
+            if kind in ("Encounter", "Condition") and isinstance(resource, Resource):
                 self.encounters_and_conditions.add(entry.fullUrl, resource)
         return seen, foreign
+
+    def _kept_as(self, entry: Any, seen: set[str]) -> str | None:
+        """The type of the list that an entry belongs in, if any."""
+        kind: str = OLDER_TYPE_NAMES.get(entry.resource.resourceType, entry.resource.resourceType)
+        # What strays into a list of Observations is decoded as one, so it cannot be read, nor its own list prove a no.
+        is_readable = kind == "Observation" or isinstance(entry.resource, Resource)
+        if kind == "Medication" and is_readable:
+            self.medications.add(entry.fullUrl, entry.resource)
+        if kind not in SEARCHES_OF_TYPE:
+            return None
+        seen.add(kind)
+        if not is_readable:
+            self.damaged.add(kind)
+        return kind if is_readable else None
 
     def reach(self, bundle: Resource, searches: Sequence[str], foreign: bool, last_page: bool = False) -> float:
         """How far back a search's answer is complete. `last_page` says that the page after it is on hand too."""
         entries = entries_of(bundle)
-        resources = [entry.resource for entry in entries if type(entry) is Entry and type(entry.resource) is Resource]
-        kinds = [resource.resourceType for resource in resources]
-        outcomes = (
-            [each for each in resources if each.resourceType == "OperationOutcome"]
-            if "OperationOutcome" in kinds
-            else ()
-        )
+        resources = [e.resource for e in entries if isinstance(e, Entry) and isinstance(e.resource, Observation)]
+        # Included resources and outcomes are entries, but not matches.
+        asides = [each for each in resources if each.resourceType in ("OperationOutcome", "Medication")]
         try:
             links = links_of(bundle)
-            warnings = {_warning(issue) for outcome in outcomes for issue in elements.issues(outcome.issue)} - {None}
+            warnings = _warnings(asides) if asides else None
         except ValueError:
             return NOT_WHOLE
         if warnings == {_WITHHELD_FROM_CLIENT} and self.catalog.accept_withheld.issuperset(searches):
             self.withheld += [search for search in searches if search not in self.withheld]
         elif warnings or foreign:
             return NOT_WHOLE
-        # Included resources and outcomes are entries, but not matches.
-        matches = len(kinds) - kinds.count("OperationOutcome") - kinds.count("Medication")
-        counted_more = type(bundle.total) is int and bundle.total > matches
+        counted_more = type(bundle.total) is int and bundle.total > len(resources) - len(asides)
         if last_page or not ("next" in links or counted_more):
             return WHOLE
         return self._sorted_since(resources)
 
-    def _sorted_since(self, resources: list[Resource]) -> float:
+    def _sorted_since(self, resources: Sequence[Observation]) -> float:
         """A first page serves for "latest" only if it is seen to be newest first: servers may ignore `_sort`."""
         try:
             times = [
@@ -228,6 +237,11 @@ def entries_of(bundle: Resource) -> Sequence[Any]:
 
 def links_of(bundle: Resource) -> dict[str | None, str]:
     return {link.relation: link.url for link in elements.links(bundle.link)} if bundle.link else {}
+
+
+def _warnings(resources: Iterable[Observation]) -> set[str | None]:
+    outcomes = [each for each in resources if each.resourceType == "OperationOutcome"]
+    return {_warning(issue) for outcome in outcomes for issue in elements.issues(outcome.issue)} - {None}
 
 
 def _warning(issue: elements.Issue) -> str | None:

@@ -13,7 +13,7 @@ from fhir_mapping import elements
 from fhir_mapping.catalog import ANY_FACT
 from fhir_mapping.chart import Chart
 from fhir_mapping.facts import Fact, Missing
-from fhir_mapping.resources import Resource, Valued, decode_components
+from fhir_mapping.resources import Observation, Resource, Valued, decode_components
 from fhir_mapping.terminology import FACT_SYSTEM, Meaning
 from fhir_mapping.timeline import MALFORMED, Moment
 from fhir_mapping.times import UNDATED, Span, parse_time
@@ -29,7 +29,7 @@ _NO_REASON = Fact(reason=Missing.UNMAPPED, note="the procedure's code and reason
 class Result(Struct, gc=False):
     """Observations with one code, and of each the part that holds the value."""
 
-    parts: list[tuple[Resource, Valued]]
+    parts: list[tuple[Observation, Valued]]
     given: bool
     """Not under a code of the fact's own search."""
     broken: bool = False
@@ -90,7 +90,7 @@ class Records:
         updated = elements.meta(resource.meta).lastUpdated if resource.meta else None
         return self.time(updated).end if updated else inf
 
-    def check(self, resource: Resource) -> None:
+    def check(self, resource: Observation | Resource) -> None:
         """Raises ValueError if it is unclear whose the resource is, or an extension may reverse its meaning."""
         is_modified = resource.modifierExtension and b"{" in bytes(resource.modifierExtension)
         if is_modified or id(resource) in self.chart.unplaced:
@@ -109,8 +109,8 @@ class Records:
 
     @cached_property
     def results(self) -> dict[str, list[Result]]:
-        by_code: defaultdict[bytes, list[tuple[Resource, Valued]]] = defaultdict(list)
-        for observation in self.chart.resources["Observation"]:
+        by_code: defaultdict[bytes, list[tuple[Observation, Valued]]] = defaultdict(list)
+        for observation in self.chart.observations:
             by_code[bytes(observation.code)].append((observation, observation))
             if observation.component:
                 try:
@@ -223,7 +223,7 @@ class Records:
         return concept, terminology.meanings(concept, procedure=kind in ("Procedure", "ServiceRequest"))
 
 
-def status_of(resource: Resource) -> str:
+def status_of(resource: Observation | Resource) -> str:
     """Raises ValueError."""
     if resource.status is None:
         return "unknown"

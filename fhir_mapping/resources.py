@@ -1,4 +1,4 @@
-"""One struct for every resource type, so that a whole request is decoded in a single pass.
+"""The structs into which a whole request or file is decoded, in a single pass.
 
 No field can fail to decode: each is any JSON value, or bytes left as they came (`Raw`) until a fact reads them with a
 decoder from `elements`. That is why a malformed element spoils only what depends on it. Names are FHIR's, from DSTU2
@@ -32,27 +32,39 @@ class Valued(Struct, gc=False):
     dataAbsentReason: Raw = ABSENT
 
 
-class Entry(Struct, gc=False):
-    fullUrl: Any = None
-    resource: "Resource | Junk" = None
+class Observation(Valued, gc=False):
+    """What is read of an Observation, and of an OperationOutcome that comes in its list."""
 
-
-class Resource(Valued, gc=False):
     resourceType: Any = None
     id: Any = None
-    meta: Raw = ABSENT
     status: Any = None
     subject: Raw = ABSENT
-    encounter: Raw = ABSENT
+    patient: Raw = ABSENT
     effectiveDateTime: Any = None
     issued: Any = None
     component: Raw = ABSENT
     effectiveInstant: Any = None
     effectivePeriod: Raw = ABSENT
-    patient: Raw = ABSENT
+    modifierExtension: Raw = ABSENT
+    issue: Raw = ABSENT
+
+    @property
+    def source(self) -> str:
+        return f"{self.resourceType}/{self.id}" if type(self.id) is str else str(self.resourceType)
+
+
+class Entry(Struct, gc=False):
+    fullUrl: Any = None
+    resource: "Resource | Junk" = None
+
+
+class Resource(Observation, gc=False):
+    """What is read of any type."""
+
+    meta: Raw = ABSENT
+    encounter: Raw = ABSENT
     context: Raw = ABSENT
     contained: Raw = ABSENT
-    modifierExtension: Raw = ABSENT
     # Condition
     clinicalStatus: Raw = ABSENT
     verificationStatus: Raw = ABSENT
@@ -111,21 +123,26 @@ class Resource(Valued, gc=False):
     birthDate: Any = None
     deceasedBoolean: Any = None
     deceasedDateTime: Any = None
-    # Bundle, OperationOutcome
+    # Bundle
     total: Any = None
     link: Raw = ABSENT
     entry: "list[Entry | Junk] | dict[str, Raw] | str | float | bool | None" = None
-    issue: Raw = ABSENT
-
-    @property
-    def source(self) -> str:
-        return f"{self.resourceType}/{self.id}" if type(self.id) is str else str(self.resourceType)
 
     @property
     def negated(self) -> bool:
         """Says that something was not, or must not be, done."""
         not_done = self.doNotPerform or self.notDone or self.notPerformed or self.notGiven or self.wasNotGiven
         return bool(not_done or self.wasNotTaken) or self.taken in ("n", "na")
+
+
+class _ObservationEntry(Entry, gc=False):
+    resource: Observation | Junk = None  # type: ignore[assignment]
+
+
+class Observations(Resource, gc=False):
+    """The answer to a search for Observations. They are most of a chart, and decoding costs by the field."""
+
+    entry: list[_ObservationEntry | Junk] | dict[str, Raw] | str | float | bool | None = None  # type: ignore[assignment]
 
 
 decode_resource = Decoder(Resource).decode

@@ -12,13 +12,13 @@ from fhir_mapping.episodes import episodes_of
 from fhir_mapping.facts import NOT_FETCHED, NOT_RECORDED, Fact, Missing
 from fhir_mapping.history import none_found
 from fhir_mapping.records import Records, Result, status_of
-from fhir_mapping.resources import Resource, Valued
+from fhir_mapping.resources import Observation, Resource, Valued
 from fhir_mapping.schema import Category, Definition, Observed, Quantity
 from fhir_mapping.timeline import MALFORMED, Window, happened
 from fhir_mapping.times import DAY, UNDATED, Span
 from fhir_mapping.values import has_value, read_value
 
-_NOT_RESULTS = ("entered-in-error", "cancelled", "registered")
+NOT_RESULTS = ("entered-in-error", "cancelled", "registered")
 # Of two results at one time, the higher rank is the later word.
 _RANKS = {"preliminary": 0, "unknown": 1, "final": 1, "amended": 2, "appended": 2, "corrected": 2}
 _ZONES_APART = 2 * DAY
@@ -30,7 +30,7 @@ _UNDATED = Fact(reason=Missing.UNREADABLE, note="the result has no date")
 
 class Candidate(Struct, gc=False):
     time: Span
-    resource: Resource
+    resource: Observation | Resource
     value: Valued | Fact
     search: str
     rank: int = 1
@@ -102,7 +102,7 @@ def _in_window(records: Records, name: str, window: Window, every: bool) -> tupl
     return dated, undated
 
 
-def _written_time(pair: tuple[Resource, Valued]) -> str:
+def _written_time(pair: tuple[Observation, Valued]) -> str:
     """Sorts results by local time without parsing it. Those in any other form sort as newest, so all are read."""
     text = pair[0].effectiveDateTime
     return text if type(text) is str and text[4:8:3] == "--" else _OTHER_FORM
@@ -117,7 +117,7 @@ def _observed(records: Records, definition: Definition, result: Result) -> Itera
         resource, part = pair
         try:
             status = status_of(resource)
-            if status in _NOT_RESULTS or not (part.valueQuantity or result.broken or has_value(part)):
+            if status in NOT_RESULTS or not (part.valueQuantity or result.broken or has_value(part)):
                 continue
             records.check(resource)
             value = MALFORMED if result.broken else part
@@ -142,7 +142,7 @@ def _stated_by_diagnosis(records: Records, name: str, window: Window) -> Iterato
             yield Candidate(time, episode.resource, doubt or Fact(mention.meaning.value), search)
 
 
-def _time_of(records: Records, observation: Resource) -> Span:
+def _time_of(records: Records, observation: Observation) -> Span:
     if (text := observation.effectiveDateTime) is not None or (text := observation.effectiveInstant) is not None:
         return records.time(text)
     start, end = records.period(observation.effectivePeriod) if observation.effectivePeriod else (None, None)
@@ -151,7 +151,7 @@ def _time_of(records: Records, observation: Resource) -> Span:
     return start or end or (records.time(observation.issued) if observation.issued else UNDATED)
 
 
-def _time_or_undated(records: Records, observation: Resource) -> Span:
+def _time_or_undated(records: Records, observation: Observation) -> Span:
     try:
         return _time_of(records, observation)
     except ValueError:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 from fhir_mapping import elements
 from fhir_mapping.catalog import ENCOUNTER_CLASS
+from fhir_mapping.chart import Chart
 from fhir_mapping.drugs import DRUG_TYPES
 from fhir_mapping.facts import Missing
 from fhir_mapping.mapper import Facts
 from fhir_mapping.products import UNIDENTIFIED
 from fhir_mapping.records import is_real
-from fhir_mapping.resources import decode_components
+from fhir_mapping.resources import Observation, decode_components
+from fhir_mapping.results import NOT_RESULTS
 from fhir_mapping.values import has_value, read_value, unit_of
 
 NO_CODE = "(no code)"
@@ -42,17 +44,9 @@ def _token(concept: elements.Concept) -> tuple[str, str]:
 def _codes(facts: Facts) -> Iterator[Unread]:
     """Codes in systems that we do not know, and those whose wording suggests a fact. Other codes in a standard system
     are simply other things."""
-    catalog, resources = facts.catalog, facts.chart.resources
+    catalog = facts.catalog
     for kind in ("Observation", "Condition", "Procedure", "Device"):
-        codes: Counter[bytes] = Counter()
-        for resource in filter(is_real, resources[kind]):
-            if kind != "Observation":
-                codes[bytes(resource.type if kind == "Device" else resource.code)] += 1
-                continue
-            with suppress(ValueError):
-                parts = [resource, *(decode_components(resource.component) if resource.component else ())]
-                codes.update(bytes(part.code) for part in parts if has_value(part))
-        for code, count in codes.items():
+        for code, count in Counter(_codes_in(facts.chart, kind)).items():
             with suppress(ValueError):
                 concept = elements.concept(code or b"{}")
                 if catalog.terminology.meanings(concept, procedure=kind == "Procedure"):
@@ -64,10 +58,26 @@ def _codes(facts: Facts) -> Iterator[Unread]:
                     yield from [Unread(kind, *_token(concept), *resembles[:1])] * count
 
 
+def _codes_in(chart: Chart, kind: str) -> Iterator[bytes]:
+    if kind != "Observation":
+        yield from (
+            bytes(each.type if kind == "Device" else each.code) for each in chart.resources[kind] if is_real(each)
+        )
+        return
+    for observation in filter(_is_result, chart.observations):
+        with suppress(ValueError):
+            parts = [observation, *(decode_components(observation.component) if observation.component else ())]
+            yield from (bytes(part.code) for part in parts if has_value(part))
+
+
+def _is_result(observation: Observation) -> bool:
+    return str(observation.status).lower() not in NOT_RESULTS
+
+
 def _values(facts: Facts) -> Iterator[Unread]:
     for name, results in facts.records.results.items():
         for resource, part in (pair for result in results for pair in result.parts):
-            if not (is_real(resource) and has_value(part)):
+            if not (_is_result(resource) and has_value(part)):
                 continue
             reason = read_value(facts.catalog, name, part).reason
             if reason is Missing.UNKNOWN_UNIT and part.valueQuantity:

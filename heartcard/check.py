@@ -95,7 +95,10 @@ def survey(charts: Iterable[Chart], assessor: Assessor, moment: Moment | None, d
 def _latest_entry(chart: Chart) -> float:
     records = Facts(chart, Moment(0)).records
     times = []
-    for resource in (each for listed in chart.resources.values() for each in listed):
+    for observation in chart.observations:
+        with suppress(ValueError):
+            times.append(records.time(observation.effectiveDateTime).end)
+    for resource in (each for kind, listed in chart.resources.items() if kind != "Observation" for each in listed):
         dates = (resource.effectiveDateTime, resource.onsetDateTime, resource.recordedDate, resource.performedDateTime)
         with suppress(ValueError):
             times += [records.time(text).end for text in (*dates, resource.authoredOn) if text]

@@ -19,12 +19,12 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from cds_hooks.fetching import Completion, Prefetch, could_not_look, lacking
+from cds_hooks.fetching import Completion, could_not_look, lacking
 from cds_hooks.fhir_client import FhirClient, FhirSession
 from cds_hooks.limits import Refusal, aside_if
 from cds_hooks.outbound import Allowance, new_client
 from cds_hooks.recording import is_heavy
-from cds_hooks.request import Context, HookCall, chart_of
+from cds_hooks.request import Context, HookCall, Prefetch, chart_of
 from cds_hooks.services import templates
 from clinical_questions.assessor import Assessor
 from clinical_questions.question import Mode

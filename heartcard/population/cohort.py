@@ -16,7 +16,7 @@ from fhir_mapping.facts import Fact
 from fhir_mapping.history import episodes
 from fhir_mapping.mapper import Facts
 from fhir_mapping.records import Records
-from fhir_mapping.resources import Resource
+from fhir_mapping.resources import Observation, Resource
 from fhir_mapping.results import series
 from fhir_mapping.schema import Drug, History
 from fhir_mapping.timeline import Moment, Window
@@ -167,9 +167,12 @@ def _begins_with(question: Question) -> tuple[str, ...]:
     return BEGINS_WITH.get(question.id, question.facts[:1])
 
 
-def _written(records: Records, each: Resource) -> Span | None:
-    text = each.recordedDate or each.assertedDate or each.dateRecorded or each.dateAsserted or each.issued
-    text = text or each.authoredOn or each.dateWritten or each.effectiveDateTime
+def _written(records: Records, each: Observation | Resource) -> Span | None:
+    text = each.issued
+    if isinstance(each, Resource):
+        text = each.recordedDate or each.assertedDate or each.dateRecorded or each.dateAsserted or text
+        text = text or each.authoredOn or each.dateWritten
+    text = text or each.effectiveDateTime
     try:
         return records.time(text) if text else None
     except ValueError:

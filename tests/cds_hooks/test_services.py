@@ -105,6 +105,21 @@ def test_every_state_of_a_prefetch_is_kept_apart(answer, state):
     assert fact.get("value", fact.get("reason")) == state
 
 
+def test_a_diagnosis_that_strays_among_the_results_leaves_its_fact_open():
+    chart = [each for each in CHART if each.get("code", {}).get("coding", [{}])[0].get("code") != DIABETES]
+    assert assessment(cards(chart)["heart-failure"])["facts"]["diabetes"]["value"] is False
+    facts = assessment(cards(chart, laboratory=bundle(condition(DIABETES)))["heart-failure"])["facts"]
+    assert (facts["diabetes"]["reason"], facts["creatinine"]["reason"]) == ("unreadable", "not-fetched")
+
+
+def test_an_entry_of_no_type_joins_no_list():
+    nameless = order("metoprolol") | {"resourceType": ""}
+    answer = bundle(order("atorvastatin"), outcome("information", "informational"), nameless)
+    assert (
+        assessment(cards(CHART, medication_requests=answer)["heart-failure"])["facts"]["beta_blocker"]["value"] is False
+    )
+
+
 def test_412_is_only_for_a_failure_that_leaves_no_card():
     assert cards(NO_HEART_FAILURE, laboratory=...) == {}
     for key in ("assessments", "patient"):
