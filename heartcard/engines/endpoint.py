@@ -65,7 +65,7 @@ class Endpoint:
 
     async def answer(self, request: Request, body: bytes, caller: Caller) -> Response:
         options = _options(request)
-        as_fhir = options.format == "fhir" or (not options.format and _FHIR in request.headers.get("accept", ""))
+        as_fhir = options.format == "fhir" or (not options.format and _prefers_fhir(request))
         moment = self._moment(options, as_fhir)
         modes = self._modes["encounter-discharge" if moment.discharge else "patient-view"]
         server = ""
@@ -152,6 +152,16 @@ def _options(request: Request) -> Options:
     raise Refusal(
         "invalid", "The parameters are as_of=TIME, discharge=true|false, format=json|fhir and patient=ID, once each"
     )
+
+
+def _prefers_fhir(request: Request) -> bool:
+    """Only if Accept names it, and gives plain JSON no higher weight."""
+    weights = {}
+    for offer in ",".join(request.headers.getlist("accept")).lower().split(","):
+        weight = re.search(r";\s*q=([01](?:\.\d*)?)", offer)
+        weights[offer.partition(";")[0].strip()] = float(weight[1]) if weight else 1.0
+    plain = next((weights[kind] for kind in ("application/json", "application/*", "*/*") if kind in weights), 0)
+    return 0 < weights.get(_FHIR, 0) >= plain
 
 
 def _subject(chart: Chart) -> dict[str, Any]:

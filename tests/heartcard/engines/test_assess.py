@@ -119,6 +119,22 @@ def test_an_exact_risk_is_a_percentage_over_its_horizon():
     assert {"url": "urn:heartcard:extension:points", "valueInteger": 30} in maggic["extension"]
 
 
+@pytest.mark.parametrize(
+    ("accept", "expected"),
+    [
+        ("application/fhir+json;q=0", "json"),
+        ("application/json, application/fhir+json; q=0.9", "json"),
+        ("application/fhir+json;q=0.5, */*", "json"),
+        ("application/json;q=0.5, Application/FHIR+JSON; fhirVersion=4.0", "fhir+json"),
+        ("application/json;q=0.1, application/fhir+json;q=0.5, */*", "fhir+json"),
+        ("application/json, application/fhir+json", "fhir+json"),
+    ],
+)
+def test_the_weights_in_accept_choose_the_format(accept, expected):
+    response = default_client().post("/assess", json=CHART, headers={"Accept": accept})
+    assert response.headers["content-type"] == f"application/{expected}"
+
+
 def test_a_range_stays_a_range():
     # BMI gives 0 to 6 points in place of 3, and the paper's table has 27 and 33 points at 19.1% and 31.6%.
     first = risk_assessments(heart_failure_chart(bmi=None))["maggic"]["prediction"][0]
