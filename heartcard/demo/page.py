@@ -38,6 +38,7 @@ class DemoPage:
             Route("/visits/{id}", as_page("demo", self._earlier_visit), methods=["GET", "POST"]),
             Route("/visits/{id}/request", as_page("demo", self._request_of_visit)),
             Route("/own", self._load, methods=["POST"]),
+            Route("/demo/{patient}", self._chart),
             Route("/demo/{patient}/{service}", self._ready_request),
         ]
 
@@ -114,12 +115,21 @@ class DemoPage:
         except InputError as error:
             return json_response({"error": str(error)}, 400)
 
+    async def _chart(self, request: Request) -> Response:
+        if not (patient := self._ehr.patients.get(request.path_params["patient"])):
+            return self._what_there_is()
+        entries = [{"resource": resource} for resource in patient.resources]
+        return json_response({"resourceType": "Bundle", "type": "collection", "entry": entries})
+
     async def _ready_request(self, request: Request) -> Response:
         patient, service = request.path_params["patient"], SERVICES.get(request.path_params["service"])
         if not (service and patient in self._ehr.patients):
-            known = f"The patients are {', '.join(self._ehr.patients)}.\nThe services are {', '.join(SERVICES)}.\n"
-            return PlainTextResponse(known, 404)
+            return self._what_there_is()
         return json_response(self._ehr.request(patient, service.hook))
+
+    def _what_there_is(self) -> Response:
+        known = f"The patients are {', '.join(self._ehr.patients)}.\nThe services are {', '.join(SERVICES)}.\n"
+        return PlainTextResponse(known, 404)
 
 
 def _laid_out(document: bytes) -> str:

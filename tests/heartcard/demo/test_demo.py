@@ -168,3 +168,12 @@ def test_nothing_is_fetched_from_a_server_that_a_request_names():
         named.shutdown()
     assert assessment(card)["facts"]["creatinine"]["reason"] == "not-fetched"
     assert not named.seen
+
+
+def test_a_patient_can_be_saved_as_a_chart_for_assess():
+    chart = demo().get("/demo/hf-high").json()
+    Bundle.model_validate(chart)
+    # MAGGIC's worked example.
+    assert heartcard.assess(chart)["assessments"][0]["estimates"][0]["points"] == 30
+    unknown = demo().get("/demo/nobody")
+    assert (unknown.status_code, "hf-high" in unknown.text) == (404, True)
