@@ -3,6 +3,7 @@
 It uses the database in HEARTCARD_DATABASE_URL, as `heartcard serve` does. The running server does the sending.
 """
 
+import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
     listing.add_argument("--all", action="store_true", help="every result, the delivered ones too")
     listing.set_defaults(action=_list)
     show = actions.add_parser("show", help="print one result, with the patient's identifier")
-    show.add_argument("id", help="the result's control id")
+    show.add_argument("id", metavar="ID", help="a control id from `heartcard outbox list`")
     show.set_defaults(action=_show)
     replay = actions.add_parser("replay", help="send again, or look up again if the patient or chart was the problem")
     replay.add_argument("ids", nargs="*", metavar="ID", help="results' control ids")
@@ -57,6 +58,8 @@ def _list(connection: "Connection", arguments: Namespace) -> int:
         why = "; ".join(filter(None, (row.error, row.problem)))
         troubled += bool(why)
         print(line(row.id, iso(int(row.time)), row.event, row.state, row.attempts, row.request, why).rstrip())
+    if troubled:
+        print("Next: `heartcard outbox show ID`; mend the cause, then `replay ID`, or `dismiss ID`.", file=sys.stderr)
     return int(troubled > 0)
 
 

@@ -93,7 +93,8 @@ def test_a_patient_is_never_guessed(hospital, capsys, patients, born, code, stat
     h.reaches("delivered")
     assert (observed(h.got[0])["status"], "not mean low risk" in observed(h.got[0])["summary"]) == (code, True)
     assert (h.fhir.asked_for(), main(["outbox", "list"])) == ({"", "Patient"}, 1)
-    assert control_id(h.got[0]) in capsys.readouterr().out
+    listed = capsys.readouterr()
+    assert (control_id(h.got[0]) in listed.out, "`replay ID`" in listed.err) == (True, True)
     assert (main(["outbox", "dismiss", control_id(h.got[0])]), main(["outbox", "list"])) == (0, 0)
     assert h.client.post("/assess", json={"identifier": {"system": "HOSP", "value": "p"}}).status_code == status
 
