@@ -16,6 +16,7 @@ from clinical_questions.assessor import Assessor
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.chart import Chart
 from fhir_mapping.errors import InputError
+from fhir_mapping.facts import Missing
 from fhir_mapping.files import Export, parse_resources, paths_under, read_bytes
 from fhir_mapping.mapper import Facts
 from fhir_mapping.phrases import words
@@ -27,11 +28,19 @@ from fhir_mapping.timeline import Moment
 
 _SHOWN = 15
 _DRAFTED = 200
+_REMEDIES = {
+    Missing.NOT_FETCHED: "a list was absent or not whole: send it, or put one that the EHR lacks in searches.off",
+    Missing.NOT_RECORDED: "none was found: if the EHR has it, look for it among the unmapped codes, in an export",
+    Missing.UNMAPPED: "the entries are in codes that the fact has none of, or sound like it: add yours under [codes]",
+    Missing.UNKNOWN_UNIT: "add the unit's spelling under [units]",
+    Missing.STALE: "the latest result is older than its window: see [windows], and --as-of",
+}
 
 
 class _MaybeCall(msgspec.Struct):
     hookInstance: msgspec.Raw = msgspec.Raw()
     hook: msgspec.Raw = msgspec.Raw()
+    feedback: msgspec.Raw = msgspec.Raw()
 
 
 @dataclass
@@ -47,11 +56,14 @@ class Survey:
 
 
 def read_charts(paths: Iterable[Path], catalog: Catalog) -> Iterator[Chart]:
-    """Each hook request is a chart. All other files together are one export."""
+    """Each hook request is a chart. Feedback that was captured with them holds none. The rest are one export."""
     resources: list[Resource] = []
     for path in (file for given in paths for file in paths_under(given)):
         content = read_bytes(path)
-        if not _is_hook_call(content):
+        call = _as_call(content)
+        if call.feedback:
+            continue
+        if not (call.hook or call.hookInstance):
             resources += parse_resources(content, str(path))
             continue
         try:
@@ -62,12 +74,11 @@ def read_charts(paths: Iterable[Path], catalog: Catalog) -> Iterator[Chart]:
         yield from Export(catalog, resources).charts()
 
 
-def _is_hook_call(content: bytes) -> bool:
+def _as_call(content: bytes) -> _MaybeCall:
     try:
-        call = msgspec.json.decode(content, type=_MaybeCall)
+        return msgspec.json.decode(content, type=_MaybeCall)
     except (msgspec.DecodeError, RecursionError):
-        return False
-    return bool(call.hook or call.hookInstance)
+        return _MaybeCall()
 
 
 def survey(charts: Iterable[Chart], assessor: Assessor, moment: Moment | None, discharge: bool) -> Survey:
@@ -117,6 +128,10 @@ def report(found: Survey) -> Iterator[str]:
             reasons = Counter({state: count for state, count in states.items() if state not in ("found", "no")})
             no = f" ({states['no']} no)" if states["no"] else ""
             yield f"  {key:36} known in {known}/{found.charts}{no}" + (f"; {_counts(reasons)}" if reasons else "")
+    seen = {state for facts in found.states.values() for states in facts.values() for state in states}
+    if remedies := [f"  {reason:13} {remedy}" for reason, remedy in _REMEDIES.items() if reason in seen]:
+        yield "\nWhat to do in the site file, or in the EHR:"
+        yield from remedies
     if found.not_whole:
         yield f"\nLists that were absent or not whole: {_counts(found.not_whole)}"
     for heading, kinds in (

@@ -16,7 +16,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--as-of", metavar="TIME", help="a date (its end) or a time; default: now")
     parser.add_argument("--discharge", action="store_true", help="assess as at discharge")
     parser.add_argument("--question", nargs="+", action="extend", metavar="ID", help="default: every question")
-    parser.add_argument("--action", nargs="+", action="extend", metavar="NAME", help="only rows that suggest one")
+    parser.add_argument("--action", nargs="+", action="extend", metavar="NAME", help="only rows that suggest this")
     parser.add_argument("--all", action="store_true", help="also the patients to whom a question does not apply")
     parser.add_argument("--identifier", metavar="SYSTEM", help="add each patient's identifier in this system (an MRN)")
 
@@ -60,4 +60,8 @@ def run(arguments: Namespace) -> int:
     print(f"{arguments.out}: {tally[ROWS]:,} rows, from {tally[PATIENTS]:,} patients.")
     for name in questions:
         print(f"  {name}: " + ", ".join(f"{tally[f'{name}: {status}']:,} {status}" for status in get_args(Status)))
+    if task.actions and not tally[ROWS]:
+        print(
+            f"No card suggests {' or '.join(task.actions)}. Without --action, the column `actions` lists what they do."
+        )
     return 0

@@ -27,8 +27,13 @@ def run(arguments: Namespace) -> int:
     catalog = assessor.catalog
     moment = moment_of(arguments.as_of, arguments.discharge, catalog.zone) if arguments.as_of else None
     found = check.survey(check.read_charts(arguments.files, catalog), assessor, moment, arguments.discharge)
+    if not found.charts:
+        raise InputError("the files hold no chart; give hook requests, or FHIR resources")
     print(*check.report(found), sep="\n")
     if arguments.draft:
+        arguments.draft.parent.mkdir(parents=True, exist_ok=True)
+        # It quotes the charts' own wording.
+        arguments.draft.touch(0o600, exist_ok=False)
         arguments.draft.write_text("\n".join(check.draft(found, catalog)) + "\n", "utf-8")
         print(f"\nA draft site map is in {arguments.draft}. Nothing in it applies until you confirm it.")
     elif found.unread:

@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from heartcard.commands.train import training_extra
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("score", type=Path, metavar="SCORE", help="the score's TOML file")
@@ -14,8 +16,10 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from fhir_mapping.site import read_toml, site_catalog
     from heartcard.settings import Settings
-    from training.packaging import staged
-    from training.points import compile_score, read_score
+
+    with training_extra():
+        from training.packaging import staged
+        from training.points import compile_score, read_score
 
     # Not the whole set-up: the site file may already name the package that is being made.
     settings = read_toml(arguments.config, Settings) if arguments.config else Settings()

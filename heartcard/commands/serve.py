@@ -13,9 +13,9 @@ from fhir_mapping.errors import InputError
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--port", type=int, default=8000, metavar="N", help="default: %(default)s")
-    parser.add_argument("--host", default="127.0.0.1", metavar="H", help="default: %(default)s")
+    parser.add_argument("--host", default="127.0.0.1", metavar="H", help="default: %(default)s, this machine only")
     parser.add_argument("--config", metavar="FILE", help="the site file")
-    parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes; default: %(default)s")
+    parser.add_argument("--workers", type=int, default=1, metavar="N", help="one for each core; default: 1")
     parser.add_argument("--tls-cert", metavar="FILE", help="serve https with this PEM certificate chain")
     parser.add_argument("--tls-key", metavar="FILE", help="its private key, unless the same file holds it")
     parser.add_argument("--tls-client-ca", metavar="FILE", help="also require a client certificate from this authority")
@@ -48,6 +48,9 @@ def run(arguments: Namespace) -> int:
     print(f"Heartcard is serving {address}/cds-services", flush=True)
     if hl7 and mllp:
         print(f"HL7 v2 is taken over MLLP on {hl7.host} port {mllp.getsockname()[1]}", flush=True)
+    modes = server.setup.modes.values()
+    shown = [name for name in server.setup.assessor.asked if any(each[name] == "on" for each in modes)]
+    print(f"Clinicians are shown cards for: {', '.join(shown) or 'no question'}", flush=True)
     print(f"The record is in {place_of(server.store.engine.url)}", flush=True)
     if not server.setup.settings.public_url:
         print(f"Cards link to {address}; if clinicians reach it by another address, set public_url", flush=True)

@@ -9,6 +9,7 @@ import pytest
 import heartcard
 from heartcard.cli import main
 from tests.charts import *
+from tests.exports import table, write_export
 from tests.hooks import request_for
 from tests.servers import running
 
@@ -58,6 +59,26 @@ def test_serve_answers_a_hook_over_http():
     assert "24.8%" in response.json()["cards"][0]["summary"]
 
 
+def test_serve_says_which_cards_clinicians_will_see(tmp_path):
+    site = tmp_path / "site.toml"
+    site.write_text(
+        'questions.tavi.mode = "silent"\nquestions.af-ablation.mode = "off"\nquestions.cardiac-arrest.order-sign = "on"'
+    )
+    with running("serve", "--config", site) as client:
+        assert next(client.process.stdout) == "Clinicians are shown cards for: heart-failure, cardiac-arrest\n"
+
+
+def test_compile_names_the_extra_that_it_needs(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "training.points", None)
+    assert main(["compile", "score.toml", "--out", "score"]) == 2
+    assert "[train]" in capsys.readouterr().err
+
+
+def test_a_worklist_that_an_action_empties_says_so(tmp_path, capsys):
+    assert table("batch", write_export(tmp_path / "export", heart_failure_chart()), "--action", "icd_present") == {}
+    assert "No card suggests icd_present" in capsys.readouterr().out
+
+
 def test_the_demo_serves_cards_for_its_own_requests():
     with running("demo") as client:
         request = client.get("/demo/hf-high/heartcard-discharge-order").json()
@@ -81,9 +102,19 @@ def test_check_reports_gaps_and_its_draft_applies_nothing_until_confirmed(saved,
     assert re.search(r"creatinine +known in 1/2; not-recorded 1", report)
     assert re.search(r"bmi +known in 1/2; unknown-unit 1", report)
     assert all(text in report for text in (f"{LOCAL}|KREA", "kgsqm", "Zorblatt"))
+    assert re.search(r"unknown-unit +add .* under \[units\]", report)
+    assert not re.search(r"^  stale ", report, re.MULTILINE)
     assert tomllib.loads(draft.read_text()) == {}
+    assert sys.platform == "win32" or draft.stat().st_mode & 0o077 == 0
     assert main(["check", chart, "--draft", str(draft)]) == 2
 
     codes = next(block for block in draft.read_text().split("\n\n") if block.startswith("# [codes]"))
     draft.write_text(re.sub(r"^# ", "", codes, flags=re.MULTILINE))
     assert heartcard.assess(chart, config=draft)["assessments"][0]["facts"]["creatinine"]["value"] == 1.2
+
+
+def test_check_passes_over_feedback_that_was_captured_with_the_calls(saved, tmp_path, capsys):
+    feedback = saved({"feedback": [{"card": "1", "outcome": "overridden"}]}, "feedback.json")
+    assert (main(["check", feedback]), "no chart" in capsys.readouterr().err) == (2, True)
+    saved(request_for(heart_failure_chart()), "call.json")
+    assert (main(["check", str(tmp_path)]), capsys.readouterr().out.splitlines()[0]) == (0, "1 chart read.")
