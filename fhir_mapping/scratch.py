@@ -1,5 +1,6 @@
 """Temporary folders for patients' data, which no ending of a run may leave behind."""
 
+import os
 import shutil
 import signal
 import tempfile
@@ -8,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO, Any
 
 from fhir_mapping.times import DAY
 
@@ -28,6 +30,18 @@ def private_folder(parent: Path, name: str) -> Iterator[Path]:
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def whole_file(path: Path, mode: str = "wb", **options: Any) -> Iterator[IO[Any]]:
+    """Only this user can read it, and a run that is cut short leaves nothing that could pass for it."""
+    with private_folder(path.parent, path.name) as folder:
+        (unfinished := folder / path.name).touch(0o600)
+        with unfinished.open(mode, **options) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
 
 
 @contextmanager

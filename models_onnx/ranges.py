@@ -86,10 +86,10 @@ def score_reach(row: Row, options: Options, cluster_of: Sequence[int]) -> Steps[
     reached: dict[float, Row] = {0.0: ()}
     for cluster, ways in searched:
         total_of = dict(zip(ways, totals, strict=False))
+        distinct = dict(zip(total_of.values(), total_of, strict=True))
         for place, position in enumerate(cluster):
-            swings[position] = _widest_swing(total_of, place)
-        distinct = dict(zip(total_of.values(), total_of, strict=True)).items()
-        reached = {so_far + total: way + more for so_far, way in reached.items() for total, more in distinct}
+            swings[position] = _widest_swing(total_of, place) if len(cluster) > 1 else max(distinct) - min(distinct)
+        reached = {so_far + total: way + more for so_far, way in reached.items() for total, more in distinct.items()}
     if len(clusters) == 1:
         return Reach(tried, swings, tried.points)
     # A risk table need not rise with the points, so every total is looked up.

@@ -9,7 +9,7 @@ from fhir_mapping.catalog import Catalog
 from fhir_mapping.errors import InputError
 from fhir_mapping.facts import NOT_RECORDED, Fact, Missing
 from fhir_mapping.schema import Quantity, Value
-from fhir_mapping.scratch import private_folder
+from fhir_mapping.scratch import whole_file
 from models_onnx.estimate import Estimate, Reason, no_comment
 from models_onnx.manifest import Manifest
 from models_onnx.runtime import Model
@@ -90,7 +90,7 @@ def _facts(column: TextColumn, key: str, choices: tuple[Value, ...], spec: Colum
 def added_headers(manifest: Manifest) -> list[str]:
     risks = [f"risk_{each.outcome}" + f"_{each.horizon_days}" * bool(each.horizon_days) for each in manifest.outputs]
     spans = [name + end for name in risks for end in ("", "_low", "_high")]
-    return ["status", "reason", "points", "group", *spans, "points_low", "points_high", "facts_at_issue"]
+    return ["status", "reason", "points", "group", *spans, "points_low", "points_high", "evidence", "facts_at_issue"]
 
 
 def _cells(estimate: Estimate, outputs: int) -> list[object]:
@@ -106,6 +106,7 @@ def _cells(estimate: Estimate, outputs: int) -> list[object]:
         *(risks or [None] * 3 * outputs),
         estimate.points_low,
         estimate.points_high,
+        estimate.evidence,
         as_text("; ".join(at_issue)) if at_issue else None,
     ]
 
@@ -117,15 +118,12 @@ def write_predictions(path: Path, table: Table, manifest: Manifest, estimates: I
     headers = [f"input_{header}" if plain(header) in map(plain, added) else header for header in table.headers]
     escaped = {cell: as_text(cell) for cell in set(table.cells.ravel())}
     answered = 0
-    with private_folder(path.parent, path.name) as scratch:
-        (written := scratch / path.name).touch(0o600)
-        with written.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(map(as_text, [*headers, *added]))
-            for row, estimate in zip(table.cells, estimates, strict=True):
-                answered += estimate.status == "answered"
-                writer.writerow([*map(escaped.get, row.tolist()), *_cells(estimate, len(manifest.outputs))])
-        written.replace(path)
+    with whole_file(path, "w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(as_text, [*headers, *added]))
+        for row, estimate in zip(table.cells, estimates, strict=True):
+            answered += estimate.status == "answered"
+            writer.writerow([*map(escaped.get, row.tolist()), *_cells(estimate, len(manifest.outputs))])
     return answered
 
 

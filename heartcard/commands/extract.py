@@ -69,8 +69,8 @@ def run(arguments: Namespace) -> int:
 def _cohort(arguments: Namespace, assessor: "Assessor") -> "Cohort":
     from fhir_mapping.mapper import AFTER_THE_EVENT, is_key
     from fhir_mapping.site import one_of
-    from fhir_mapping.times import parse_time
     from heartcard.api import moment_of
+    from heartcard.commands.record import period_of
     from heartcard.population.cohort import Cohort
     from heartcard.population.follow_up import DEATH, Outcome, parse_outcome
 
@@ -99,10 +99,7 @@ def _cohort(arguments: Namespace, assessor: "Assessor") -> "Cohort":
     as_of = moment_of(arguments.as_of, False, zone) if arguments.as_of else None
     if as_of and as_of.time > until.time:
         raise InputError("--as-of is after the end of follow-up; give an earlier time, or --until")
-    try:
-        since = parse_time(arguments.since, zone).start if arguments.since else -inf
-    except ValueError:
-        raise InputError(f"--since {arguments.since!r} must look like 2027-01-31") from None
+    since, _ = period_of(arguments, zone)
     return Cohort(
         arguments.question,
         keys,

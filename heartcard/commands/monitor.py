@@ -30,7 +30,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from fhir_mapping.scratch import private_folder
+    from fhir_mapping.scratch import whole_file
     from heartcard.record.archive import read_all
     from heartcard.settings import load_setup
 
@@ -44,6 +44,8 @@ def run(arguments: Namespace) -> int:
     out: Path = arguments.out
     if out.exists() and not (out.is_file() and (not out.stat().st_size or TITLE.encode() in _start_of(out))):
         raise InputError(f"{out} exists and is not an earlier report; name another file for --out")
+    if min(arguments.horizon, arguments.smallest_count) < 1:
+        raise InputError("--horizon and --smallest-count must be 1 or more")
     assessor = load_setup(arguments.config).assessor
     zone = assessor.catalog.zone
     since, until = period_of(arguments, zone)
@@ -58,12 +60,11 @@ def run(arguments: Namespace) -> int:
         )
     if not usage.questions:
         raise InputError("the record holds no assessment to report on; check --since, --until and --client")
-    cells = Cells(max(1, arguments.smallest_count))
-    monitor = Monitor(usage, assessor, cells, outcomes if tables else None, max(1, arguments.horizon))
+    cells = Cells(arguments.smallest_count)
+    monitor = Monitor(usage, assessor, cells, outcomes if tables else None, arguments.horizon)
     page = monitor.page(datetime.now(zone).date().isoformat())
-    with private_folder(out.parent, out.name) as scratch:
-        (written := Path(scratch, out.name)).write_bytes(page.encode())
-        written.replace(out)
+    with whole_file(out) as file:
+        file.write(page.encode())
     for finding in monitor.findings:
         print(f"  {finding.level:8}{finding.about}. {finding.text}")
     print(f"Read {out}.")

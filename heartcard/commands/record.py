@@ -74,7 +74,7 @@ def _bare_id(text: str) -> str:
 def _export(engine: "Engine", arguments: Namespace) -> int:
     import msgspec
 
-    from fhir_mapping.scratch import private_folder
+    from fhir_mapping.scratch import whole_file
     from heartcard.record.archive import read_all, read_outbox
 
     since, until = period_of(arguments, UTC)
@@ -82,16 +82,12 @@ def _export(engine: "Engine", arguments: Namespace) -> int:
     if out.exists() or not out.parent.is_dir():
         raise InputError(f"{out} exists already, or its folder does not; choose another with --out")
     count = 0
-    # A run that is cut short leaves no file that could pass for the whole record.
-    with private_folder(out.parent, out.name) as folder:
-        (unfinished := folder / out.name).touch(0o600)
-        with unfinished.open("wb") as file:
-            for recorded in read_all(engine, since, until, arguments.patient):
-                file.write(msgspec.json.encode(recorded.as_json()) + b"\n")
-                count += 1
-            for result in read_outbox(engine, since, until, arguments.patient):
-                file.write(msgspec.json.encode({"outbox": result}) + b"\n")
-        unfinished.rename(out)
+    with whole_file(out) as file:
+        for recorded in read_all(engine, since, until, arguments.patient):
+            file.write(msgspec.json.encode(recorded.as_json()) + b"\n")
+            count += 1
+        for result in read_outbox(engine, since, until, arguments.patient):
+            file.write(msgspec.json.encode({"outbox": result}) + b"\n")
     print(f"Assessments written to {out}: {count}")
     return 0
 

@@ -80,7 +80,7 @@ def _in_training(given: Input, manifest: Manifest) -> str:
 
 
 def _summary(values: Sequence[Value], answer: Value | None, cells: Cells) -> str:
-    if len(values) < max(1, cells.smallest):
+    if len(values) < cells.smallest:
         return NOTHING
     if answer is None:
         return f"median {figure_text(float(np.median(np.array(values, float))))}"

@@ -141,6 +141,11 @@ def test_rows_are_kept_and_formulas_stay_text(predict):
     assert [row[name] for name in ("id", "note", "change", "input_status")] == ["007", "'=1+1", "-2.5", "x"]
 
 
+def test_each_row_says_what_its_model_rests_on(predict):
+    assert [row["evidence"] for row in predict("maggic", [NO_POINTS["maggic"]])] == ["published"]
+    assert [row["evidence"] for row in predict("af-network-replica", [{"age": 60}])] == ["simulated"]
+
+
 def test_an_impossible_value_gets_no_figure(predict):
     _, row = predict("maggic", [NO_POINTS["maggic"], NO_POINTS["maggic"] | {"bmi": 310}])
     assert (row["reason"], row["facts_at_issue"], row[f"{DEATH}_low"]) == ("out-of-range", "bmi", "")

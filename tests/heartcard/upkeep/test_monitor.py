@@ -114,6 +114,8 @@ def test_no_record_is_an_error_and_another_file_is_kept(tmp_path, capsys):
     out = tmp_path / "notes.html"
     assert main(["monitor", "--out", str(out)]) == 2
     assert "there is no record" in capsys.readouterr().err
+    assert main(["monitor", "--out", str(out), "--horizon", "0"]) == 2
+    assert "must be 1 or more" in capsys.readouterr().err
     out.write_text("minutes")
     assert main(["monitor", "--out", str(out)]) == 2
     assert "is not an earlier report" in capsys.readouterr().err
