@@ -73,7 +73,7 @@ class Chart:
         self.damaged: set[str] = set()
         """Types whose list had an entry that is no resource."""
         self.unplaced: set[int] = set()
-        """`id()` of resources that do not say whose they are."""
+        """`id()` of resources that do not say whose they are, or which of their versions holds."""
         self.from_files = False
         """Nobody was asked for the lists that are absent."""
         self.medications = Directory()
@@ -233,6 +233,15 @@ class Chart:
 def entries_of(bundle: Resource) -> Sequence[Any]:
     """Anything but a list counts as one entry that cannot be read."""
     return bundle.entry if type(bundle.entry) is list else () if bundle.entry is None else (None,)
+
+
+def subject_id(resource: Resource) -> str | None:
+    """Only to sort resources into charts; the chart checks the whole reference."""
+    try:
+        url = elements.reference(resource.subject or resource.patient).reference
+    except ValueError:
+        return None
+    return re.split("[/:]", url.partition("/_history/")[0])[-1] if url else None
 
 
 def links_of(bundle: Resource) -> dict[str | None, str]:

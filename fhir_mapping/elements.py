@@ -58,6 +58,7 @@ class Reference(Element):
 
 
 class Meta(Element):
+    versionId: Any = None
     lastUpdated: str | None = None
 
 

@@ -7,15 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 import msgspec
 
-from fhir_mapping import elements
 from fhir_mapping.catalog import Catalog
-from fhir_mapping.chart import NOT_WHOLE, WHOLE, Chart, entries_of, links_of
+from fhir_mapping.chart import NOT_WHOLE, WHOLE, Chart, entries_of, links_of, subject_id
 from fhir_mapping.errors import InputError
 from fhir_mapping.resources import Entry, Resource, decode_resource, decode_resources
 from fhir_mapping.searches import OLDER_TYPE_NAMES, SEARCHES_OF_TYPE
+from fhir_mapping.versions import add_latest
 
 MAX_FILE_BYTES = 512 * 2**20
 """After decompression."""
@@ -23,7 +24,8 @@ MAX_FILE_BYTES = 512 * 2**20
 Source = str | PathLike[str] | Mapping[str, Any]
 
 _SUFFIXES = (".json", ".ndjson", ".jsonl")
-_SEARCH_URL = re.compile(r"/(\w+)(?:/_search)?\?")
+_SEARCH_URL = re.compile(r"(?:^|/)(\w+)(?:/_search)?\?")
+_NOT_FILTERS = ("_count", "_sort", "_format", "_total")
 _CATEGORY_SEARCHES = {"category=laboratory": ["laboratory"], "category=vital-signs": ["vital_signs"]}
 
 
@@ -121,7 +123,7 @@ class Export:
         by_subject: dict[str | None, list[Entry]] = {patient: [] for patient in self._patients}
         for entry in self._entries:
             if _type_of(entry) in SEARCHES_OF_TYPE:
-                by_subject.setdefault(_subject_id(entry.resource), []).append(entry)
+                by_subject.setdefault(subject_id(entry.resource), []).append(entry)
         unplaced = by_subject.pop(None, [])
         # They could be anybody's, so nobody's list of that type can prove a no.
         unplaced_types = set(map(_type_of, unplaced))
@@ -139,7 +141,7 @@ class Export:
         patient: Any = versions[0].resource if versions else None
         full_url = max((entry.fullUrl for entry in versions if type(entry.fullUrl) is str), default=None)
         chart = Chart(self._catalog, patient_id, patient, full_url)
-        _, foreign = chart.add(entries)
+        foreign = add_latest(chart, entries)
         for kind in self._types & SEARCHES_OF_TYPE.keys():
             chart.note(SEARCHES_OF_TYPE[kind], NOT_WHOLE if kind in foreign and not among_others else WHOLE)
         pages = {_links(bundle).get("self") for bundle, _ in self._bundles} - {None}
@@ -147,7 +149,8 @@ class Export:
             links = _links(bundle)
             searches = _searches_answered(links.get("self", ""), kinds)
             last_page = links.get("next") in pages or ("next" not in links and "previous" in links)
-            if (since := chart.reach(bundle, searches, False, last_page)) != WHOLE:
+            since = chart.reach(bundle, searches, False, last_page)
+            if since != WHOLE or _asks_for_all(links, patient_id):
                 chart.note(searches, since)
         chart.from_files = True
         return chart
@@ -173,20 +176,18 @@ def demographics(patient: Any) -> str:
     return repr((patient.birthDate, patient.gender, patient.deceasedBoolean, patient.deceasedDateTime))
 
 
-def _subject_id(resource: Resource) -> str | None:
-    """Only to sort resources into charts; the chart checks the whole reference."""
-    try:
-        url = elements.reference(resource.subject or resource.patient).reference
-    except ValueError:
-        return None
-    return re.split("[/:]", url.partition("/_history/")[0])[-1] if url else None
-
-
 def _links(bundle: Resource) -> dict[str | None, str]:
     try:
         return links_of(bundle)
     except ValueError:
         return {}
+
+
+def _asks_for_all(links: dict[str | None, str], patient_id: str) -> bool:
+    """Whether a saved search was for all of a patient's resources of its type: the one way to say "there is none"."""
+    asked = [each for each in parse_qsl(links.get("self", "").partition("?")[2]) if each[0] not in _NOT_FILTERS]
+    whose = [[(name, value)] for name in ("patient", "subject") for value in (patient_id, f"Patient/{patient_id}")]
+    return asked in whose and links.keys().isdisjoint(("previous", "prev"))
 
 
 def _searches_answered(url: str, kinds: set[str]) -> list[str]:

@@ -13,6 +13,7 @@ from fhir_mapping.chart import NOT_WHOLE, WHOLE, Chart
 from fhir_mapping.files import demographics
 from fhir_mapping.resources import Entry, Resource, decode_resource
 from fhir_mapping.searches import SEARCHES_OF_TYPE
+from fhir_mapping.versions import add_latest
 from heartcard.population.shards import BAD_LINE
 from heartcard.population.sorting import ANY_TYPE, Sorted
 
@@ -67,7 +68,7 @@ def chart_of(
     tally[NO_PATIENT] += patient is None
     chart = Chart(catalog, patient_id, patient)
     chart.from_files = True
-    chart.add([Entry(None, resource) for resource in resources])
+    add_latest(chart, [Entry(None, resource) for resource in resources])
     chart.note(lists.searches, WHOLE)
     own = SEARCHES_OF_TYPE.keys() if ANY_TYPE in spoiled else SEARCHES_OF_TYPE.keys() & spoiled
     chart.damaged |= lists.damaged | own

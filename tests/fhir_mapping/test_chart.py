@@ -123,3 +123,18 @@ def test_a_bad_file_is_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):
         list(read_resources([tmp_path / name]))
+
+
+@pytest.mark.parametrize(
+    ("url", "more", "expected"),
+    [
+        ("https://ehr.example/fhir/Condition?patient=p&_count=50", {}, False),
+        ("Condition?subject=Patient%2Fp", {"total": 0}, False),
+        ("https://ehr.example/fhir/Condition?patient=p", {"total": 3}, "not-fetched"),
+        ("https://ehr.example/fhir/Condition?patient=q", {}, "not-fetched"),
+        ("https://ehr.example/fhir/Condition?patient=p&code=1", {}, "not-fetched"),
+        ("https://ehr.example/fhir/Device?patient=p", {}, "not-fetched"),
+    ],
+)
+def test_an_empty_search_for_everything_says_that_there_is_none(url, more, expected):
+    assert said(facts_of(bundle(link=[{"relation": "self", "url": url}], **more))["copd"]) == expected

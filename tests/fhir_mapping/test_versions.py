@@ -1,0 +1,32 @@
+import pytest
+
+from tests.charts import *
+
+RESULT, DRUG, DIAGNOSIS = observation(LVEF, 30, "%"), order("bisoprolol"), condition(DIABETES)
+RETRACTED = RESULT | {"status": "entered-in-error"}
+CORRECTED = RESULT | {"valueQuantity": amount(50, "%")}
+
+
+def version(resource, number=None, days=None):
+    return resource | {"meta": {"versionId": number, "lastUpdated": days and ago(days)}}
+
+
+CASES = {
+    "retracted": ("lvef", [version(RESULT, "9"), version(RETRACTED, "10")], "not-recorded"),
+    "restored": ("lvef", [version(RETRACTED, "1"), version(RESULT, "2")], 30),
+    "corrected, by the time": ("lvef", [version(RESULT, "b", 3), version(CORRECTED, "a", 2)], 50),
+    "corrected, in no order": ("lvef", [RESULT, CORRECTED], "conflicting"),
+    "retracted, in no order": ("lvef", [RESULT, RETRACTED], "unreadable"),
+    "twice the same": ("lvef", [version(RESULT, "1", 3), version(RESULT, "1", 3)], 30),
+    "stopped": ("beta_blocker", [version(DRUG, "1", 90), version(DRUG | {"status": "stopped"}, "2", 30)], False),
+    "stopped, in no order": ("beta_blocker", [DRUG, DRUG | {"status": "stopped"}], "unreadable"),
+    "recoded": ("diabetes", [version(DIAGNOSIS, "1"), version(condition(HEART_FAILURE, id=DIAGNOSIS["id"]), "2")], False),
+    "another with the same id": ("diabetes", [version(DIAGNOSIS, "1", 9), version(condition(HEART_FAILURE, id=DIAGNOSIS["id"], clinical="resolved"), "1", 2)], True),
+    "another patient's with the same id": ("diabetes", [version(DIAGNOSIS, "1"), version(DIAGNOSIS | {"subject": {"reference": "Patient/q"}}, "2")], True),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(("name", "versions", "expected"), CASES.values(), ids=CASES)
+def test_the_latest_version_counts(name, versions, expected, step):
+    assert said(facts_of(*versions[::step])[name]) == expected
