@@ -13,18 +13,19 @@ from fhir_mapping.times import DAY
 from heartcard.upkeep.cells import Block, Cells, Finding
 from heartcard.upkeep.outcomes import EVENT, NONE, Ending, Outcomes
 from heartcard.upkeep.usage import ModelUse, Scored, Usage
-from models_onnx.manifest import Manifest
+from models_onnx.manifest import CutOffs, Manifest
 from training import evaluation, figures, metrics
 from training.arrays import Flags, Floats
 from training.evaluation import FEWEST_TO_JUDGE, Subgroup
 from training.local import EDGE, floor_of, middle_of
 from training.pages import NOTHING, interval_text
 from training.sample import Outcome, Status
-from training.verdict import EVENTS_TO_VALIDATE, could_be_chance, judge
+from training.verdict import EVENTS_TO_VALIDATE, could_be_chance, discrimination, judge
 
 # Ours. Whoever is first assessed long after an index event has already come through part of the horizon.
 LATEST_START_DAYS = 30
 
+_SIDES = ("low", "high")
 _HEADER = ["Patients", "Observed", "Expected", "Observed / expected", "AUC"]
 
 
@@ -36,6 +37,7 @@ class Target(NamedTuple):
     """The model ranks patients, and gives no rate."""
     floor: float = EDGE
     """What a published 0% counts as."""
+    cut_offs: CutOffs | None = None
 
 
 class Judged(NamedTuple):
@@ -48,10 +50,11 @@ class Judged(NamedTuple):
 
 def targets(manifest: Manifest | None, use: ModelUse, of_question: str, points_horizon: int) -> list[Target]:
     """From the record, so that a model that has since been replaced is judged too."""
-    known = {
-        (each.outcome, each.horizon_days): Target(each.outcome, each.label, each.horizon_days, floor=floor_of(each))
-        for each in (manifest.outputs if manifest else ())
-    }
+    known = {}
+    for at, each in enumerate(manifest.outputs if manifest else ()):
+        cut = manifest.cut_offs if manifest and manifest.cut_offs and manifest.cut_offs.output == at else None
+        target = Target(each.outcome, each.label, each.horizon_days, floor=floor_of(each), cut_offs=cut)
+        known[each.outcome, each.horizon_days] = target
     risks = {(risk.outcome, risk.horizon_days) for each in use.scored.values() for risk in each.estimate.risks}
     if not risks and of_question and use.scored and not known:
         return [Target(of_question, of_question, points_horizon, by_points=True)]
@@ -84,8 +87,16 @@ def performance(
     periods = np.array([usage.period(each.start or each.as_of) for each in judged.patients])
     in_time = [_group(period, judged, periods == period, fewest) for period in np.unique(periods).tolist()]
     everyone = _group("Everyone", judged, np.ones(len(periods), bool), fewest)
-    rows = [_row(each, target, cells) for each in (everyone, *in_time, *groups)]
+    called = np.array([each.estimate.group for each in judged.patients])
+    sides = {
+        side: _group(f"Called {side}", judged, called == side, fewest)
+        for side in _SIDES
+        if target.cut_offs and side in called
+    }
+    rows = [_row(each, target, cells) for each in (everyone, *in_time, *groups, *sides.values())]
     note = f"{everyone.events:,} had the event. Each patient's first figure counts; a no comment has none. {note}"
+    if use.rejects:
+        note += "Risks between the cut-offs are not on record, so this AUC is not the model's, and is not judged. "
     if judged.ranges:
         note += f"A range counts as its middle, for {cells.count(judged.ranges)} patients. "
     note += "Patients who were lost before the horizon are made up for by weights. Brackets hold 95% intervals."
@@ -93,7 +104,8 @@ def performance(
     with rc_context(figures.STYLE):
         block.figures += [] if target.by_points else [_calibration(judged.scores, status)]
         block.figures += _over_time(in_time, target)
-    return block, list(_findings(about, judged, target, [each for each in (*in_time, *groups) if each.auc]))
+    findings = _findings(about, judged, target, [each for each in (*in_time, *groups) if each.auc], use.rejects)
+    return block, [*findings, *(_promises(about, target.cut_offs, sides) if target.cut_offs else ())]
 
 
 def _join(use: ModelUse, target: Target, endings: Mapping[str, Ending], usage: Usage) -> Judged:
@@ -172,7 +184,7 @@ def _row(group: Subgroup, target: Target, cells: Cells) -> list[str]:
     return [*counts, observed, *rates, interval_text(group.auc)]
 
 
-def _findings(about: str, judged: Judged, target: Target, groups: list[Subgroup]) -> Iterator[Finding]:
+def _findings(about: str, judged: Judged, target: Target, groups: list[Subgroup], rejects: bool) -> Iterator[Finding]:
     status = judged.outcome.status
     if target.by_points:
         auc = metrics.Auc.of(judged.scores, status).interval
@@ -182,10 +194,22 @@ def _findings(about: str, judged: Judged, target: Target, groups: list[Subgroup]
     else:
         result = evaluation.accuracy(judged.scores[None], judged.outcome, {})
         for check in judge(result, groups).checks:
-            yield Finding(check.level, about, f"{check.question} {check.finding}")
+            if not (rejects and check == discrimination(result.auc)):
+                yield Finding(check.level, about, f"{check.question} {check.finding}")
     if status.rarer_count < EVENTS_TO_VALIDATE:
         text = f"A firm verdict needs {EVENTS_TO_VALIDATE} with the rarer outcome; there are {status.rarer_count}."
         yield Finding("caution", about, text)
+
+
+def _promises(about: str, cut: CutOffs, sides: Mapping[str, Subgroup]) -> Iterator[Finding]:
+    """A model with cut-offs promises how often the event follows each of its two answers."""
+    for side, group in sides.items():
+        if seen := group.observed:
+            limit = 1 - cut.target_npv if side == "low" else cut.target_ppv
+            is_kept = seen.value <= limit if side == "low" else seen.value >= limit
+            aim = f"{'at most' if side == 'low' else 'at least'} {limit:.0%}"
+            text = f"Of those it called {side}, {interval_text(seen, '.0%')} had the event; the target is {aim}."
+            yield Finding("pass" if is_kept else "caution", about, text)
 
 
 def _calibration(risks: Floats, status: Status) -> tuple[str, str]:

@@ -36,6 +36,11 @@ class ModelUse:
     """By patient, the time and facts of their first estimate. It may be a no comment, as drift causes those."""
     scored: dict[str, Scored] = field(default_factory=dict)
 
+    @property
+    def rejects(self) -> bool:
+        """It has declined risks between two cut-offs, so the figures on record are only its lowest and highest."""
+        return any(code == "in-doubt" for code, _, _ in self.reasons)
+
 
 @dataclass
 class QuestionUse:

@@ -1,3 +1,5 @@
+import json
+import shutil
 from datetime import date, timedelta
 
 import pytest
@@ -10,6 +12,7 @@ from heartcard.settings import QuestionSettings
 from heartcard.upkeep.cells import Cells
 from heartcard.upkeep.outcomes import Outcomes
 from heartcard.upkeep.performance import Target, performance
+from models_onnx.package import SHIPPED
 from tests.charts import *
 from tests.exports import of
 from tests.hooks import client_for, request_for, send, send_feedback
@@ -96,6 +99,25 @@ def test_accuracy_of_a_published_score(tmp_path, capsys):
     outcomes.write_text("\n".join([*lines, lines[1]]))
     assert main(["monitor", "--out", str(tmp_path / "report.html"), "--outcomes", str(outcomes)]) == 2
     assert "row 2, column 'Patient': this patient has several rows" in capsys.readouterr().err
+
+
+def test_a_model_with_cut_offs_is_judged_by_its_two_answers(tmp_path):
+    package = shutil.copytree(SHIPPED / "maggic", tmp_path / "cut")
+    cut_offs = {"method": "empirical", "low": 0.2, "high": 0.3, "target_npv": 0.6, "target_ppv": 0.5}
+    manifest = json.loads((package / "manifest.json").read_text("utf-8")) | {"groups": None, "cut_offs": cut_offs}
+    (package / "manifest.json").write_text(json.dumps(manifest))
+    (site := tmp_path / "site.toml").write_text('questions.heart-failure.models = ["cut"]')
+    client = client_for(configured_url(), questions={"heart-failure": QuestionSettings(models=(str(package),))})
+    day, lines = date.fromisoformat(ago(0)[:10]), ["patient,death,follow_up_end"]
+    # At 67 the risk is 24.8%, and so in doubt. A third of both other groups die: an AUC of 0.5.
+    for number, age in enumerate([50] * 33 + [85] * 33 + [67]):
+        open_chart(client, number, patient=patient(age))
+        lines.append(f"pt-{number},{'no' if number % 3 else 'yes'},{day + timedelta(400 if number % 3 else 100)}")
+    (outcomes := tmp_path / "outcomes.csv").write_text("\n".join(lines))
+    page = report(tmp_path, "--outcomes", outcomes, "--config", site)
+    assert [row(page, f"Called {side}")[1][:3] for side in ("low", "high")] == ["33%", "33%"]
+    assert "No better than chance" not in page.text
+    assert "the target is at least 50%" in page.text
 
 
 @pytest.mark.parametrize(
