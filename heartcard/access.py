@@ -13,6 +13,7 @@ from heartcard.settings import ClientSettings, Settings
 API_KEY = "HEARTCARD_API_KEY"
 DEFAULT_CLIENT = "default"
 
+SHORTEST_KEY = 16
 _SANDBOX = "sandbox.cds-hooks.org"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -42,8 +43,8 @@ def check_url(key: str, url: str, may_have_query: bool = False) -> None:
     raise InputError(f"{key}: must be https://host/path, with no user or query; http is allowed for localhost only")
 
 
-def clients_of(settings: Settings, folder: Path, environment: Mapping[str, str]) -> Clients:
-    """Raises InputError, also if nobody at all could call."""
+def clients_of(settings: Settings, folder: Path, environment: Mapping[str, str], host: str = "localhost") -> Clients:
+    """Raises InputError, also if nobody at all could call. `host` is where the server listens."""
     keys = {DEFAULT_CLIENT: key} if (key := environment.get(API_KEY, "").strip()) else {}
     for name, client in settings.clients.items():
         if name == DEFAULT_CLIENT or not re.fullmatch(r"[\w.-]+", name):
@@ -59,6 +60,9 @@ def clients_of(settings: Settings, folder: Path, environment: Mapping[str, str])
             if key in keys.values():
                 raise InputError(f"clients.{name}.api_key_env: another client has the same key; give each its own")
             keys[name] = key
+    if host not in _LOOPBACK and (weak := [name for name, key in keys.items() if len(key) < SHORTEST_KEY]):
+        which = API_KEY if weak[0] == DEFAULT_CLIENT else f"the key of clients.{weak[0]}"
+        raise InputError(f"{which} could be guessed; to listen on {host}, use {SHORTEST_KEY} or more random characters")
     signing = {name: client for name, client in settings.clients.items() if client.issuer}
     if not (keys or signing):
         raise InputError(f"set {API_KEY} to a long random secret, or try `heartcard demo`, which needs none")

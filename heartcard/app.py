@@ -106,13 +106,13 @@ class Server:
         return outcome_response(503, "no-store", "The record cannot be written; the log says why")
 
 
-def load_server(config: str | None) -> Server:
+def load_server(config: str | None, host: str = "localhost") -> Server:
     """From the site file and the environment. Raises InputError."""
     setup = load_setup(config, serving=True)
     folder = Path(config or "").parent
     with _blaming(config):
         check_addresses(setup.settings)
-        clients = clients_of(setup.settings, folder, os.environ)
+        clients = clients_of(setup.settings, folder, os.environ, host)
     engine = open_database(configured_url())
     with _blaming(config):
         server = Server(setup, engine, clients, folder)

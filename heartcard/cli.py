@@ -32,8 +32,17 @@ COMMANDS = [
 ]
 
 
+class _Version(argparse.Action):
+    """argparse's own would look the version up for every command, which takes longer than --help does."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        print("heartcard", import_module("importlib.metadata").version("heartcard"))
+        parser.exit()
+
+
 def argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="heartcard", description="Cardiology risk cards from FHIR charts.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
         module = import_module(f"heartcard.commands.{name}")

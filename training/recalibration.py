@@ -86,7 +86,8 @@ def _usable(said: Said, cohort: Cohort) -> tuple[Integers, int]:
         raise StudyError(f"the table has no column for {', '.join(said.absent)}, which {name} needs; add each")
     if len(rows) and (share := said.ranged[rows].mean()) > _MOST_RANGED:
         raise StudyError(
-            f"{share:.0%} of patients lack an input of {name}, so the rest may be untypical; fill the gaps"
+            f"{share:.0%} of patients lack an input of {name}, so the rest may be untypical; fill the gaps, which "
+            "`heartcard predict` lists under facts_at_issue"
         )
     rows = rows[~said.ranged[rows]]
     require_events(cohort, rows, FEWEST_EVENTS, f"recalibrate {name}")

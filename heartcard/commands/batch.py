@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> int:
     from heartcard.api import moment_of
     from heartcard.population.charts import PATIENTS
     from heartcard.population.run import ROWS, tabulate
-    from heartcard.population.worklist import Worklist
+    from heartcard.population.worklist import NO_IDENTIFIER, Worklist
     from heartcard.settings import load_setup
 
     assessor = load_setup(arguments.config).assessor
@@ -60,6 +60,8 @@ def run(arguments: Namespace) -> int:
     print(f"{arguments.out}: {tally[ROWS]:,} rows, from {tally[PATIENTS]:,} patients.")
     for name in questions:
         print(f"  {name}: " + ", ".join(f"{tally[f'{name}: {status}']:,} {status}" for status in get_args(Status)))
+    if tally[NO_IDENTIFIER]:
+        print(f"{tally[NO_IDENTIFIER]:,} {NO_IDENTIFIER}.")
     if task.actions and not tally[ROWS]:
         print(
             f"No card suggests {' or '.join(task.actions)}. Without --action, the column `actions` lists what they do."

@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> int:
     for who in (cohort.UNDATED_DEATH, cohort.VAGUE_EVENT, cohort.GONE):
         if tally[who]:
             print(f"Left out: {tally[who]:,} who {who}.", file=sys.stderr)
-    for what in (cohort.UNKNOWN_OUTCOME, cohort.UNDATED_YES):
+    for what in (cohort.UNKNOWN_OUTCOME, cohort.UNDATED_YES, cohort.DIED_UNSEEN):
         if tally[what]:
             print(f"{tally[what]:,} {what}.", file=sys.stderr)
     outcome = task.outcome

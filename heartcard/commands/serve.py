@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> int:
 
         tls = running.tls_options(arguments.tls_cert, arguments.tls_key, arguments.tls_client_ca)
         # With several workers too, so that a mistake is told once and the tables are made before they start.
-        server = load_server(arguments.config)
+        server = load_server(arguments.config, arguments.host)
     finally:
         gc.enable()
     if arguments.workers > 1:

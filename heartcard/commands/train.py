@@ -58,7 +58,7 @@ def training_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise InputError(f"{error.name} is not installed; run `pip install '.[train]'` or `uv sync`") from None
+        raise InputError(f"{error.name} is not installed; run `pip install 'heartcard[train]'`") from None
 
 
 def catalog_for(arguments: Namespace) -> "Catalog":

@@ -21,7 +21,15 @@ from fhir_mapping.results import series
 from fhir_mapping.schema import Drug, History
 from fhir_mapping.timeline import Moment, Window
 from fhir_mapping.times import DAY, HOUR, Span, iso
-from heartcard.population.follow_up import End, Outcome, death_of, discharge_after, follow, state_at_discharge
+from heartcard.population.follow_up import (
+    End,
+    Outcome,
+    death_of,
+    discharge_after,
+    follow,
+    last_contact,
+    state_at_discharge,
+)
 from heartcard.population.tables import Row, fact_column
 from training.headers import fact_name, header_of
 
@@ -30,6 +38,7 @@ UNDATED_DEATH = "died on an unknown date, so that no moment can be told to be be
 VAGUE_EVENT = "have an index event that is dated only by its month or year"
 GONE = "were out of scope, or not yet discharged, by the moment at which facts are read"
 UNKNOWN_OUTCOME = "rows have no outcome, because a list is not whole or an entry is in doubt or undated"
+DIED_UNSEEN = "died over 90 days after their last contact. If a registry tells you of deaths, add --complete-follow-up"
 UNDATED_YES = "rows have a fact left blank, because its only entry has no date and may be from later"
 
 BEGINS_WITH = {"heart-failure": ("heart_failure", "lvef"), "cardiac-arrest": ("cardiac_arrest", "cpr")}
@@ -83,6 +92,8 @@ class Cohort:
         if end.time is not None:
             row[DAYS] = round((end.time - start) / DAY, 2)
             row[END] = datetime.fromtimestamp(end.time, facts.catalog.zone).date().isoformat()
+        if not self.outcome.complete and end.time and end.time == death_of(latest, known):
+            tally[DIED_UNSEEN] += max(known, last_contact(latest.records)) + 90 * DAY < end.time
         tally[end.what or UNKNOWN_OUTCOME] += 1
         tally[UNDATED_YES] += bool(undated)
         yield row

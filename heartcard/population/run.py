@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,7 +56,11 @@ def tabulate(task: Task, assessor: Assessor, options: Options) -> Counter[str]:
         workers = stack.enter_context(workers_for(job, assessor, pieces, options.jobs, options.scheduler))
         found = sort_export(job, pieces, workers, options.progress)
         lists = lists_of(found)
-        _say(*_account(found, lists, [path for path in passed_over if path.resolve() != out]))
+        _say(
+            *_account(
+                found, lists, assessor.catalog.searches_off, [path for path in passed_over if path.resolve() != out]
+            )
+        )
         written = beside / f"table{out.suffix}"
         write_table(written, columns, counted(rows_of(job, found, lists, workers, tally, options.progress)))
         if not tally[PATIENTS]:
@@ -74,12 +78,15 @@ def _say(*lines: str) -> None:
         print(line, file=sys.stderr)
 
 
-def _account(found: Sequence[Sorted], lists: Lists, passed_over: Sequence[Path]) -> Iterator[str]:
+def _account(found: Sequence[Sorted], lists: Lists, off: Set[str], passed_over: Sequence[Path]) -> Iterator[str]:
     types: Counter[str] = sum((each.types for each in found), Counter())
     if passed_over:
         names = ", ".join(path.name + "/" * path.is_dir() for path in passed_over[:10])
         yield f"Not read, as they are not NDJSON files of resources: {names}{', ...' * (len(passed_over) > 10)}"
-    if absent := [kind for kind in ("Patient", *SEARCHES_OF_TYPE) if not types[kind]]:
+    unused = [kind for kind, searches in SEARCHES_OF_TYPE.items() if set(searches) <= off and not types[kind]]
+    if unused:
+        yield f"The export has no {', '.join(unused)}; searches.off lets a no stand without them."
+    if absent := [kind for kind in ("Patient", *SEARCHES_OF_TYPE) if not types[kind] and kind not in unused]:
         yield f"The export has no {', '.join(absent)}: what rests on those is missing, and never a no."
     if outcomes := types["OperationOutcome"]:
         yield f"The export holds {outcomes:,} OperationOutcome(s). Read them: the server may have left resources out."

@@ -30,7 +30,7 @@ def check_output(path: Path, columns: Columns, replace: bool) -> None:
     if suffix not in (".csv", ".parquet"):
         raise InputError(f"{path}: give --out a name that ends in .csv or .parquet")
     if suffix == ".parquet" and not find_spec("pyarrow"):
-        raise InputError("Parquet needs pyarrow; run `pip install '.[cluster]'`, or write a .csv")
+        raise InputError("Parquet needs pyarrow; run `pip install 'heartcard[cluster]'`, or write a .csv")
     if path.is_dir():
         raise InputError(f"{path} is a folder; give --out a file's name")
     if path.exists() and path.stat().st_size and not replace and _headers(path) != list(columns):

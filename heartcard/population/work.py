@@ -191,7 +191,7 @@ def _cluster(address: str) -> Iterator[Any]:
     try:
         from distributed import Client, KilledWorker
     except ModuleNotFoundError:
-        raise InputError("--scheduler needs Dask; run `pip install '.[cluster]'`") from None
+        raise InputError("--scheduler needs Dask; run `pip install 'heartcard[cluster]'`") from None
     client: Any = Client
     try:
         client = client(address, set_as_default=False)

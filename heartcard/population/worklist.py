@@ -18,6 +18,7 @@ from models_onnx.manifest import Manifest
 from training.headers import header_of
 
 _TEXTS = ("patient", "identifier", "as_of", "question", "status", "why")
+NO_IDENTIFIER = "rows have no identifier in that system; give --identifier a Patient's `identifier.system`"
 _DETAILS = ("actions", "findings", "not_assessed", "advice", "caveats", "index_event")
 
 
@@ -56,6 +57,7 @@ class Worklist:
             row: Row = {"patient": chart.patient_id, "as_of": iso(self.moment.time), "bad_lines": bad_lines}
             if self.identifier:
                 row["identifier"] = _identifier(chart, self.identifier)
+                tally[NO_IDENTIFIER] += not row["identifier"]
             row |= _assessment_cells(assessment) | _fact_cells(asked, assessment, facts)
             for estimate in assessment.estimates:
                 row |= _estimate_cells(estimate)

@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -49,6 +50,19 @@ def test_serve_does_not_start_without_a_key(monkeypatch, capsys):
     monkeypatch.delenv("HEARTCARD_API_KEY", raising=False)
     assert main(["serve"]) == 2
     assert "HEARTCARD_API_KEY" in capsys.readouterr().err
+
+
+def test_a_short_key_will_not_do_beyond_this_machine(monkeypatch, capsys):
+    monkeypatch.setenv("HEARTCARD_API_KEY", "a" * 15)
+    assert main(["serve", "--host", "0.0.0.0", "--port", "-1"]) == 2
+    assert "HEARTCARD_API_KEY could be guessed" in capsys.readouterr().err
+
+
+def test_the_version_is_the_projects(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))["project"]
+    assert capsys.readouterr().out == f"heartcard {project['version']}\n"
 
 
 def test_serve_answers_a_hook_over_http():

@@ -218,3 +218,18 @@ def test_two_dask_workers_give_the_same_rows(export):
         rows = table("batch", export, *HF, "--scheduler", cluster.scheduler_address)
         assert cluster.scheduler.n_tasks > 5
     assert list(rows.items()) == list(expected.items())
+
+
+def test_a_retracted_result_gives_no_figure(tmp_path):
+    lvef = observation(LVEF, 28, "%", meta={"versionId": "1"})
+    chart = [*heart_failure_chart(lvef=lvef), lvef | {"meta": {"versionId": "2"}, "status": "entered-in-error"}]
+    assert table("batch", write_export(tmp_path / "export", of("a", chart)), *HF)["a"]["status"] == "undetermined"
+
+
+def test_lists_that_a_site_lacks_and_an_identifier_that_nobody_has_are_told(tmp_path, capsys):
+    (site := tmp_path / "site.toml").write_text('searches.off = ["devices"]')
+    export = write_export(tmp_path / "export", of("a", heart_failure_chart()))
+    table("batch", export, *HF, "--config", str(site), "--identifier", "urn:none")
+    said = capsys.readouterr()
+    assert ["searches.off" in line for line in said.err.splitlines() if "Device" in line] == [True]
+    assert "1 rows have no identifier" in said.out

@@ -86,6 +86,18 @@ def test_death_and_censoring(tmp_path, capsys):
     }
 
 
+def test_deaths_long_after_the_last_contact_are_pointed_out(tmp_path, capsys):
+    charts = {
+        "soon": diagnosed(deceasedDateTime=ago(11)),
+        "late": diagnosed(deceasedDateTime=ago(9)),
+        "no": diagnosed(),
+    }
+    extract(tmp_path, **charts)
+    assert "1 died over 90 days after their last contact" in capsys.readouterr().err
+    extract(tmp_path, "--until", ago(0), "--complete-follow-up", **charts)
+    assert "last contact" not in capsys.readouterr().err
+
+
 def test_an_illness_as_the_outcome(tmp_path):
     rows = extract(
         tmp_path,
