@@ -13,6 +13,7 @@ from cds_hooks.limits import MAX_BODY_BYTES, Refusal, aside_if, too_long
 from cds_hooks.services import SERVICES
 from fhir_mapping.errors import InputError
 from fhir_mapping.searches import SEARCHES_OF_TYPE
+from heartcard.demo.ehr import searchset
 from heartcard.demo.spoiling import WAYS
 from heartcard.demo.visits import Choice, Ehr, Visit
 from heartcard.pages.rendering import page
@@ -118,7 +119,10 @@ class DemoPage:
     async def _chart(self, request: Request) -> Response:
         if not (patient := self._ehr.patients.get(request.path_params["patient"])):
             return self._what_there_is()
-        entries = [{"resource": resource} for resource in patient.resources]
+        # A type that a file merely lacks is unknown. An empty search says that there is none.
+        absent = sorted(SEARCHES_OF_TYPE.keys() - {resource["resourceType"] for resource in patient.resources})
+        empty = [searchset([]) | {"link": [{"relation": "self", "url": f"{t}?patient={patient.id}"}]} for t in absent]
+        entries = [{"resource": resource} for resource in (*patient.resources, *empty)]
         return json_response({"resourceType": "Bundle", "type": "collection", "entry": entries})
 
     async def _ready_request(self, request: Request) -> Response:

@@ -174,6 +174,8 @@ def test_a_patient_can_be_saved_as_a_chart_for_assess():
     chart = demo().get("/demo/hf-high").json()
     Bundle.model_validate(chart)
     # MAGGIC's worked example.
-    assert heartcard.assess(chart)["assessments"][0]["estimates"][0]["points"] == 30
+    heart_failure, *others = heartcard.assess(chart)["assessments"]
+    assert (heart_failure["estimates"][0]["points"], heart_failure["actions"][0]["order"]) == (30, "icd_evaluation")
+    assert {each["status"] for each in others} == {"not-applicable"}
     unknown = demo().get("/demo/nobody")
     assert (unknown.status_code, "hf-high" in unknown.text) == (404, True)
