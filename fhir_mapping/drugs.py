@@ -14,7 +14,7 @@ from fhir_mapping.products import UNIDENTIFIED, Products
 from fhir_mapping.records import Records
 from fhir_mapping.resources import Resource
 from fhir_mapping.schema import Drug
-from fhir_mapping.searches import SEARCHES
+from fhir_mapping.searches import DRUG_LISTS, SEARCHES
 from fhir_mapping.timeline import MALFORMED, NEVER, Episode, Moment, Window, verdict
 from fhir_mapping.times import DAY
 
@@ -107,7 +107,7 @@ class Drugs:
         else:
             # Either list may be a site's only one; but of those that were asked for, none may have failed.
             asked = chart.complete_since if chart.from_files else SEARCHES.keys() - chart.catalog.searches_off
-            needed = [search for search in ("medication_requests", "medication_statements") if search in asked]
+            needed = [search for search in DRUG_LISTS if search in asked]
         if not needed or not all(map(chart.whole, needed)):
             return NOT_FETCHED
         return NO if chart.damaged.isdisjoint(DRUG_TYPES) else MALFORMED

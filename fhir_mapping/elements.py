@@ -58,8 +58,11 @@ class Reference(Element):
 
 
 class Meta(Element):
-    versionId: Any = None
     lastUpdated: str | None = None
+
+
+class Versioned(Meta):
+    versionId: str | int | None = None
 
 
 class Link(Element):
@@ -114,6 +117,7 @@ identifiers = Decoder(list[Identifier]).decode
 reference = Decoder(Reference).decode
 references = Decoder(list[Reference] | Reference).decode
 meta = Decoder(Meta).decode
+versioned = Decoder(Versioned).decode
 links = Decoder(list[Link]).decode
 issues = Decoder(list[Issue]).decode
 dosages = Decoder(list[Dosage] | Dosage).decode

@@ -15,7 +15,7 @@ from fhir_mapping.catalog import Catalog
 from fhir_mapping.chart import NOT_WHOLE, WHOLE, Chart, entries_of, links_of, subject_id
 from fhir_mapping.errors import InputError
 from fhir_mapping.resources import Entry, Resource, decode_resource, decode_resources
-from fhir_mapping.searches import OLDER_TYPE_NAMES, SEARCHES_OF_TYPE
+from fhir_mapping.searches import DRUG_LISTS, OLDER_TYPE_NAMES, SEARCHES_OF_TYPE
 from fhir_mapping.versions import add_latest
 
 MAX_FILE_BYTES = 512 * 2**20
@@ -145,13 +145,18 @@ class Export:
         for kind in self._types & SEARCHES_OF_TYPE.keys():
             chart.note(SEARCHES_OF_TYPE[kind], NOT_WHOLE if kind in foreign and not among_others else WHOLE)
         pages = {_links(bundle).get("self") for bundle, _ in self._bundles} - {None}
+        empty: set[str] = set()
         for bundle, kinds in self._bundles:
             links = _links(bundle)
             searches = _searches_answered(links.get("self", ""), kinds)
             last_page = links.get("next") in pages or ("next" not in links and "previous" in links)
-            since = chart.reach(bundle, searches, False, last_page)
-            if since != WHOLE or _asks_for_all(links, patient_id):
+            if (since := chart.reach(bundle, searches, False, last_page)) != WHOLE:
                 chart.note(searches, since)
+            elif kinds <= {"OperationOutcome"} and _asks_for_all(links, patient_id):
+                empty.update(searches)
+        # A site may keep its drugs in either list, so one that is empty says nothing by itself.
+        has_both = all(search in empty or search in chart.complete_since for search in DRUG_LISTS)
+        chart.note(empty if has_both else empty.difference(DRUG_LISTS), WHOLE)
         chart.from_files = True
         return chart
 
@@ -185,7 +190,8 @@ def _links(bundle: Resource) -> dict[str | None, str]:
 
 def _asks_for_all(links: dict[str | None, str], patient_id: str) -> bool:
     """Whether a saved search was for all of a patient's resources of its type: the one way to say "there is none"."""
-    asked = [each for each in parse_qsl(links.get("self", "").partition("?")[2]) if each[0] not in _NOT_FILTERS]
+    query = parse_qsl(links.get("self", "").partition("?")[2])
+    asked = [each for each in query if each[0] not in _NOT_FILTERS or each == ("_count", "0")]
     whose = [[(name, value)] for name in ("patient", "subject") for value in (patient_id, f"Patient/{patient_id}")]
     return asked in whose and links.keys().isdisjoint(("previous", "prev"))
 

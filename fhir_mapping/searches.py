@@ -38,6 +38,8 @@ SEARCHES_OF_TYPE = {
     for search in SEARCHES.values()
 }
 
+DRUG_LISTS = ("medication_requests", "medication_statements")
+
 OLDER_TYPE_NAMES = {"MedicationOrder": "MedicationRequest", "ProcedureRequest": "ServiceRequest"}
 
 

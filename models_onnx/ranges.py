@@ -4,8 +4,8 @@ Each search is a generator: it yields the rows that it wants scored and is sent 
 and 100,000 in a table take the same steps, and the table's rows still reach the graph in large batches.
 """
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from itertools import product, repeat
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence, Set
+from itertools import chain, product, repeat
 from math import prod
 from typing import Any, TypeVar
 
@@ -60,26 +60,23 @@ def _start(row: Row, options: Options) -> Row:
     return tuple(values)
 
 
-def clusters_of(inputs: int, items: Iterable[Iterable[int]]) -> list[int]:
-    """For each input of a score, a number that it shares with the inputs that its items link it to."""
-    clusters = list(range(inputs))
-    for item in items:
-        linked = {clusters[position] for position in item}
-        clusters = [min(linked) if cluster in linked else cluster for cluster in clusters]
+def _clusters(missing: Collection[int], joint_items: Iterable[Set[int]]) -> list[list[int]]:
+    clusters = [[position] for position in missing]
+    for item in joint_items if len(missing) > 1 else ():
+        if len(linked := [cluster for cluster in clusters if not item.isdisjoint(cluster)]) > 1:
+            clusters = [cluster for cluster in clusters if cluster not in linked] + [list(chain(*linked))]
     return clusters
 
 
-def score_reach(row: Row, options: Options, cluster_of: Sequence[int]) -> Steps[Reach]:
+def score_reach(row: Row, options: Options, joint_items: Iterable[Set[int]]) -> Steps[Reach]:
     """Every total that a points score can come to.
 
-    The inputs of one cluster are enumerated together. Clusters add up independently, so thirteen missing inputs take a
-    few hundred rows and not five million.
+    Missing inputs that share one of the `joint_items` are enumerated together. The others add up independently, so
+    thirteen missing inputs take a few hundred rows and not five million.
     """
     row = _start(row, options)
-    clusters: dict[int, list[int]] = {}
-    for position in options:
-        clusters.setdefault(cluster_of[position], []).append(position)
-    searched = [(cluster, list(product(*map(options.__getitem__, cluster)))) for cluster in clusters.values()]
+    clusters = _clusters(options, joint_items)
+    searched = [(cluster, list(product(*map(options.__getitem__, cluster)))) for cluster in clusters]
     tried = yield [each for cluster, ways in searched for each in filled(row, cluster, ways)]
     totals = iter(tried.totals)
     swings: dict[int, float] = {}
@@ -93,8 +90,7 @@ def score_reach(row: Row, options: Options, cluster_of: Sequence[int]) -> Steps[
     if len(clusters) == 1:
         return Reach(tried, swings, tried.points)
     # A risk table need not rise with the points, so every total is looked up.
-    positions = [position for cluster in clusters.values() for position in cluster]
-    return Reach((yield filled(row, positions, reached.values())), swings, tried.points)
+    return Reach((yield filled(row, chain(*clusters), reached.values())), swings, tried.points)
 
 
 def _widest_swing(total_of: Mapping[Row, float], place: int) -> float:

@@ -19,7 +19,6 @@ from models_onnx.ranges import (
     Row,
     Scored,
     Steps,
-    clusters_of,
     linear_reach,
     score_reach,
     single_changes,
@@ -40,7 +39,7 @@ class Model:
         keys = [given.fact for given in manifest.inputs]
         self.facts_used = [*keys, *(criterion.fact for criterion in manifest.population)]
         self.selectors = {key.partition("@")[2] for key in keys}
-        self._clusters = clusters_of(len(keys), [map(keys.index, item.facts) for item in manifest.items])
+        self._joint_items = [set(map(keys.index, item.facts)) for item in manifest.items if len(item.facts) > 1]
         self._typical = {
             at: (each.typical,) for at, each in enumerate(self._inputs.columns) if each.typical is not None
         }
@@ -103,7 +102,7 @@ class Model:
             return no_comment(manifest, *objections)
         if options and manifest.missing == "range":
             if manifest.items:
-                return conclude(manifest, (yield from score_reach(row, options, self._clusters)), explain)
+                return conclude(manifest, (yield from score_reach(row, options, self._joint_items)), explain)
             return conclude(manifest, (yield from linear_reach(row, options, self._main_output)), explain)
         if explain and not manifest.items:
             return (yield from self._explained(row, options))

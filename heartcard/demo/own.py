@@ -9,7 +9,9 @@ from fhir_mapping.catalog import Catalog
 from fhir_mapping.chart import Chart
 from fhir_mapping.errors import InputError
 from fhir_mapping.files import Export, parse_resources
+from fhir_mapping.resources import Entry
 from fhir_mapping.searches import OLDER_TYPE_NAMES, SEARCHES
+from fhir_mapping.versions import sift
 from heartcard.demo.ehr import has_code, searchset
 from heartcard.demo.patients import Json
 
@@ -32,7 +34,7 @@ class OwnChart:
             raise InputError(f"{_NAME}: give the Patient an id, by which a hook call can name the patient")
         chart = export.chart()
         by_type: dict[str, list[Json]] = {}
-        for entry in _entries([{"resource": each} for each in _documents(content)]):
+        for entry in _latest(list(_entries([{"resource": each} for each in _documents(content)]))):
             kind = entry["resource"]["resourceType"]
             by_type.setdefault(OLDER_TYPE_NAMES.get(kind, kind), []).append(entry)
         patient = by_type["Patient"][0]
@@ -67,6 +69,19 @@ def _entries(entries: Any) -> Iterator[Json]:
             yield from _entries(resource.get("entry"))
         elif isinstance(resource, dict) and isinstance(resource.get("resourceType"), str):
             yield {key: entry[key] for key in ("fullUrl", "resource") if key in entry}
+
+
+def _latest(entries: list[Json]) -> Iterator[Json]:
+    """A search gives one version of each resource. One in doubt names no patient, so that it cannot be read."""
+    decoded = msgspec.json.decode(msgspec.json.encode(entries), type=list[Entry])
+    replaced, in_doubt = sift(decoded)
+    for entry, read in zip(entries, decoded, strict=True):
+        if id(read.resource) in in_doubt:
+            entry["resource"] = {
+                key: value for key, value in entry["resource"].items() if key not in ("subject", "patient")
+            }
+        if id(read.resource) not in replaced:
+            yield entry
 
 
 def _recency(encounter: Json) -> tuple[bool, str]:

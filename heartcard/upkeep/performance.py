@@ -20,7 +20,7 @@ from training.evaluation import FEWEST_TO_JUDGE, Subgroup
 from training.local import EDGE, floor_of, middle_of
 from training.pages import NOTHING, interval_text
 from training.sample import Outcome, Status
-from training.verdict import EVENTS_TO_VALIDATE, could_be_chance, discrimination, judge
+from training.verdict import EVENTS_TO_VALIDATE, Level, could_be_chance, discrimination, judge
 
 # Ours. Whoever is first assessed long after an index event has already come through part of the horizon.
 LATEST_START_DAYS = 30
@@ -88,15 +88,12 @@ def performance(
     in_time = [_group(period, judged, periods == period, fewest) for period in np.unique(periods).tolist()]
     everyone = _group("Everyone", judged, np.ones(len(periods), bool), fewest)
     called = np.array([each.estimate.group for each in judged.patients])
-    sides = {
-        side: _group(f"Called {side}", judged, called == side, fewest)
-        for side in _SIDES
-        if target.cut_offs and side in called
-    }
-    rows = [_row(each, target, cells) for each in (everyone, *in_time, *groups, *sides.values())]
+    sides = {side: members for side in _SIDES if (members := called == side).sum() >= fewest}
+    by_side = [_group(f"Called {side}", judged, members, fewest) for side, members in sides.items() if use.rejects]
+    rows = [_row(each, target, cells) for each in (everyone, *in_time, *groups, *by_side)]
     note = f"{everyone.events:,} had the event. Each patient's first figure counts; a no comment has none. {note}"
     if use.rejects:
-        note += "Risks between the cut-offs are not on record, so this AUC is not the model's, and is not judged. "
+        note += "Risks between the cut-offs are not on record, so this AUC is not the whole model's. "
     if judged.ranges:
         note += f"A range counts as its middle, for {cells.count(judged.ranges)} patients. "
     note += "Patients who were lost before the horizon are made up for by weights. Brackets hold 95% intervals."
@@ -104,8 +101,14 @@ def performance(
     with rc_context(figures.STYLE):
         block.figures += [] if target.by_points else [_calibration(judged.scores, status)]
         block.figures += _over_time(in_time, target)
-    findings = _findings(about, judged, target, [each for each in (*in_time, *groups) if each.auc], use.rejects)
-    return block, [*findings, *(_promises(about, target.cut_offs, sides) if target.cut_offs else ())]
+    findings = list(_findings(about, judged, target, [each for each in (*in_time, *groups) if each.auc]))
+    if use.rejects and everyone.auc:
+        # Within one side there is little to tell apart, and between two it is too easy. So only a failure counts:
+        # to tell the two sides apart, or to rank the right way round.
+        has_failed = could_be_chance(everyone.auc) if len(sides) > 1 else (everyone.auc.high or 1) < 0.5
+        asked = discrimination(everyone.auc).question
+        findings = [each for each in findings if has_failed or not each.text.startswith(asked)]
+    return block, [*findings, *(_promises(about, target.cut_offs, judged, sides) if target.cut_offs else ())]
 
 
 def _join(use: ModelUse, target: Target, endings: Mapping[str, Ending], usage: Usage) -> Judged:
@@ -184,7 +187,7 @@ def _row(group: Subgroup, target: Target, cells: Cells) -> list[str]:
     return [*counts, observed, *rates, interval_text(group.auc)]
 
 
-def _findings(about: str, judged: Judged, target: Target, groups: list[Subgroup], rejects: bool) -> Iterator[Finding]:
+def _findings(about: str, judged: Judged, target: Target, groups: list[Subgroup]) -> Iterator[Finding]:
     status = judged.outcome.status
     if target.by_points:
         auc = metrics.Auc.of(judged.scores, status).interval
@@ -194,22 +197,24 @@ def _findings(about: str, judged: Judged, target: Target, groups: list[Subgroup]
     else:
         result = evaluation.accuracy(judged.scores[None], judged.outcome, {})
         for check in judge(result, groups).checks:
-            if not (rejects and check == discrimination(result.auc)):
-                yield Finding(check.level, about, f"{check.question} {check.finding}")
+            yield Finding(check.level, about, f"{check.question} {check.finding}")
     if status.rarer_count < EVENTS_TO_VALIDATE:
         text = f"A firm verdict needs {EVENTS_TO_VALIDATE} with the rarer outcome; there are {status.rarer_count}."
         yield Finding("caution", about, text)
 
 
-def _promises(about: str, cut: CutOffs, sides: Mapping[str, Subgroup]) -> Iterator[Finding]:
-    """A model with cut-offs promises how often the event follows each of its two answers."""
-    for side, group in sides.items():
-        if seen := group.observed:
-            limit = 1 - cut.target_npv if side == "low" else cut.target_ppv
-            is_kept = seen.value <= limit if side == "low" else seen.value >= limit
-            aim = f"{'at most' if side == 'low' else 'at least'} {limit:.0%}"
-            text = f"Of those it called {side}, {interval_text(seen, '.0%')} had the event; the target is {aim}."
-            yield Finding("pass" if is_kept else "caution", about, text)
+def _promises(about: str, cut: CutOffs, judged: Judged, sides: Mapping[str, Flags]) -> Iterator[Finding]:
+    """A model with cut-offs promises how often each of its two answers is right. No rate is given here, as the worst
+    miss leaves too few patients with one outcome to show it."""
+    for side, members in sides.items():
+        status = judged.outcome[members].status
+        right, target = (~status.event, cut.target_npv) if side == "low" else (status.event, cut.target_ppv)
+        if seen := metrics.share(right, status.weight):
+            level: Level = "pass" if seen.value >= target else "fail" if (seen.high or 0) < target else "caution"
+            verb = {"pass": "meet", "caution": "may miss", "fail": "miss"}[level]
+            yield Finding(
+                level, about, f"Its calls of {side} risk {verb} their target of being right {target:.0%} of the time."
+            )
 
 
 def _calibration(risks: Floats, status: Status) -> tuple[str, str]:

@@ -133,8 +133,19 @@ def test_a_bad_file_is_named(tmp_path, name, content, message):
         ("https://ehr.example/fhir/Condition?patient=p", {"total": 3}, "not-fetched"),
         ("https://ehr.example/fhir/Condition?patient=q", {}, "not-fetched"),
         ("https://ehr.example/fhir/Condition?patient=p&code=1", {}, "not-fetched"),
+        ("https://ehr.example/fhir/Condition?patient=p&_count=0", {}, "not-fetched"),
+        ("https://ehr.example/fhir/Condition?patient=p", {"entry": [{"fullUrl": "urn:x"}]}, "not-fetched"),
         ("https://ehr.example/fhir/Device?patient=p", {}, "not-fetched"),
     ],
 )
 def test_an_empty_search_for_everything_says_that_there_is_none(url, more, expected):
     assert said(facts_of(bundle(link=[{"relation": "self", "url": url}], **more))["copd"]) == expected
+
+
+def test_no_drug_needs_both_lists_to_be_empty():
+    empty = [
+        bundle(link=[{"relation": "self", "url": f"Medication{kind}?patient=p"}]) for kind in ("Request", "Statement")
+    ]
+    assert [said(facts_of(*lists)["statin"]) for lists in (empty[:1], empty[1:], empty)] == ["not-fetched"] * 2 + [
+        False
+    ]

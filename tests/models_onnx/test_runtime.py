@@ -12,6 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from fhir_mapping.facts import NOT_RECORDED, Fact, Missing
 from models_onnx.package import SHIPPED, PackageError, load_package
+from models_onnx.ranges import score_reach
 
 MAGGIC = load_package("maggic")
 # The second worked example: 30 points.
@@ -159,3 +160,9 @@ def test_a_bad_package_fails_at_load_by_name(tmp_path, change, message):
     (folder / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(PackageError, match=f"mine: .*{message}"):
         load_package(folder)
+
+
+def test_a_known_input_does_not_make_missing_ones_be_tried_together():
+    # Nine items, each by a known first input and a missing one with five bands.
+    steps = score_reach((0.0,) * 10, dict.fromkeys(range(1, 10), range(5)), [{0, at} for at in range(1, 10)])
+    assert len(next(steps)) == 9 * 5

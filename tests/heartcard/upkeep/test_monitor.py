@@ -101,23 +101,25 @@ def test_accuracy_of_a_published_score(tmp_path, capsys):
     assert "row 2, column 'Patient': this patient has several rows" in capsys.readouterr().err
 
 
-def test_a_model_with_cut_offs_is_judged_by_its_two_answers(tmp_path):
+@pytest.mark.parametrize("ages", [(45, 50), (50, 85)])
+def test_a_model_with_cut_offs_is_judged_by_its_answers(tmp_path, ages):
     package = shutil.copytree(SHIPPED / "maggic", tmp_path / "cut")
-    cut_offs = {"method": "empirical", "low": 0.2, "high": 0.3, "target_npv": 0.6, "target_ppv": 0.5}
+    cut_offs = {"method": "empirical", "low": 0.2, "high": 0.3, "target_npv": 0.6, "target_ppv": 0.8}
     manifest = json.loads((package / "manifest.json").read_text("utf-8")) | {"groups": None, "cut_offs": cut_offs}
     (package / "manifest.json").write_text(json.dumps(manifest))
     (site := tmp_path / "site.toml").write_text('questions.heart-failure.models = ["cut"]')
     client = client_for(configured_url(), questions={"heart-failure": QuestionSettings(models=(str(package),))})
     day, lines = date.fromisoformat(ago(0)[:10]), ["patient,death,follow_up_end"]
     # At 67 the risk is 24.8%, and so in doubt. A third of both other groups die: an AUC of 0.5.
-    for number, age in enumerate([50] * 33 + [85] * 33 + [67]):
+    for number, age in enumerate([ages[0]] * 33 + [ages[1]] * 33 + [67]):
         open_chart(client, number, patient=patient(age))
         lines.append(f"pt-{number},{'no' if number % 3 else 'yes'},{day + timedelta(400 if number % 3 else 100)}")
     (outcomes := tmp_path / "outcomes.csv").write_text("\n".join(lines))
     page = report(tmp_path, "--outcomes", outcomes, "--config", site)
-    assert [row(page, f"Called {side}")[1][:3] for side in ("low", "high")] == ["33%", "33%"]
-    assert "No better than chance" not in page.text
-    assert "the target is at least 50%" in page.text
+    assert row(page, "Called low")[1][:3] == "33%"
+    assert "calls of low risk meet their target" in page.text
+    # Only if it called some high should it have told them apart.
+    assert ("No better than chance" in page.text) == ("calls of high risk miss" in page.text) == (85 in ages)
 
 
 @pytest.mark.parametrize(
