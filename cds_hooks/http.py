@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
+from io import BytesIO
 from typing import Any
 
 import msgspec
@@ -128,20 +129,21 @@ class Gate:
 
 async def read_body(request: Request, hold: Callable[[int], None]) -> bytes:
     hold(int(request.headers.get("content-length", 0)))
-    chunks, size = [], 0
+    # Joining the chunks at the end would hold a large body twice.
+    received = BytesIO()
     try:
         async with asyncio.timeout(BODY_SECONDS):
             async for chunk in request.stream():
-                chunks.append(chunk)
-                hold(size := size + len(chunk))
+                received.write(chunk)
+                hold(received.tell())
     except ClientDisconnect:
         raise Refusal("structure", "The body ended early") from None
     except TimeoutError:
         raise Refusal("timeout", f"The body took more than {BODY_SECONDS} seconds to arrive") from None
-    body = b"".join(chunks)
+    body = received.getvalue()
     if encoding := request.headers.get("content-encoding"):
         # A thousandth of the limit can inflate to all of it.
-        body = await aside_if(size > MAX_BODY_BYTES // 1000, partial(inflated, body, encoding))
+        body = await aside_if(len(body) > MAX_BODY_BYTES // 1000, partial(inflated, body, encoding))
         hold(len(body))
     return body
 
