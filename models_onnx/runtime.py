@@ -25,7 +25,8 @@ from models_onnx.ranges import (
     swings_of,
 )
 
-_PATIENTS_PER_BATCH = 128
+# Enough to spread the cost of running the graph. With more, the garbage collector walks all their rows again and again.
+_PATIENTS_PER_BATCH = 32
 
 
 class Model:
