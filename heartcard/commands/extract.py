@@ -6,6 +6,7 @@ One row for each patient to whom a question came to apply: the facts as of that 
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -33,7 +34,11 @@ def configure(parser: ArgumentParser) -> None:
     when.add_argument("--hours-after", type=float, metavar="H", help="read facts this long after the index event")
     parser.add_argument("--since", metavar="DATE", help="the earliest index event to take")
     parser.add_argument("--until", metavar="TIME", help="when the export was made; default: now")
-    parser.add_argument("--complete-follow-up", action="store_true", help="censor at --until, not at the last contact")
+    censor = parser.add_mutually_exclusive_group()
+    censor.add_argument("--complete-follow-up", action="store_true", help="censor at --until, not at the last contact")
+    censor.add_argument(
+        "--censor-at-last-contact", action="store_true", help="even if some deaths came long after a last contact"
+    )
     parser.add_argument("--hindsight", action="store_true", help="use entries that were written later or are undated")
 
 
@@ -45,7 +50,8 @@ def run(arguments: Namespace) -> int:
 
     assessor = load_setup(arguments.config).assessor
     task = _cohort(arguments, assessor)
-    tally = tabulate(task, assessor, export_options(arguments))
+    check = None if arguments.censor_at_last_contact else _refuse_uneven_follow_up
+    tally = tabulate(task, assessor, export_options(arguments), check)
     for who in (cohort.UNDATED_DEATH, cohort.VAGUE_EVENT, cohort.GONE):
         if tally[who]:
             print(f"Left out: {tally[who]:,} who {who}.", file=sys.stderr)
@@ -64,6 +70,18 @@ def run(arguments: Namespace) -> int:
     command += ["--config", str(arguments.config)] * bool(arguments.config)
     print(f"Next: {shlex.join(command)} --out DIR")
     return 0
+
+
+def _refuse_uneven_follow_up(tally: Counter[str]) -> None:
+    """Such deaths count while the living of the same months do not, and only the site knows how it hears of them."""
+    from heartcard.population.cohort import DIED_UNSEEN
+
+    if tally[DIED_UNSEEN]:
+        raise InputError(
+            f"{tally[DIED_UNSEEN]:,} {DIED_UNSEEN}, so censoring the living at theirs would overstate the death rate. "
+            "If you hear of every death and outcome, as from a registry, add --complete-follow-up and --until; "
+            "if only of a few, add --censor-at-last-contact"
+        )
 
 
 def _cohort(arguments: Namespace, assessor: "Assessor") -> "Cohort":

@@ -38,7 +38,7 @@ UNDATED_DEATH = "died on an unknown date, so that no moment can be told to be be
 VAGUE_EVENT = "have an index event that is dated only by its month or year"
 GONE = "were out of scope, or not yet discharged, by the moment at which facts are read"
 UNKNOWN_OUTCOME = "rows have no outcome, because a list is not whole or an entry is in doubt or undated"
-DIED_UNSEEN = "died over 90 days after their last contact. If a registry tells you of deaths, add --complete-follow-up"
+DIED_UNSEEN = "died over 90 days after their last contact"
 UNDATED_YES = "rows have a fact left blank, because its only entry has no date and may be from later"
 
 BEGINS_WITH = {"heart-failure": ("heart_failure", "lvef"), "cardiac-arrest": ("cardiac_arrest", "cpr")}

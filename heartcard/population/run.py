@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,8 +34,13 @@ class Options:
     progress: bool = False
 
 
-def tabulate(task: Task, assessor: Assessor, options: Options) -> Counter[str]:
-    """Writes the table, says on standard error what could not be read, and gives the task's counts."""
+def tabulate(
+    task: Task, assessor: Assessor, options: Options, check: Callable[[Counter[str]], None] | None = None
+) -> Counter[str]:
+    """Writes the table, says on standard error what could not be read, and gives the task's counts.
+
+    `check` sees the counts first. If it raises, no table is written.
+    """
     out, columns = options.out.resolve(), task.columns(assessor)
     check_output(out, columns, options.replace)
     pieces, passed_over = find_pieces(options.export)
@@ -65,6 +70,8 @@ def tabulate(task: Task, assessor: Assessor, options: Options) -> Counter[str]:
         write_table(written, columns, counted(rows_of(job, found, lists, workers, tally, options.progress)))
         if not tally[PATIENTS]:
             raise InputError("the export holds no patient; give all its files, with one resource on each line")
+        if check:
+            check(tally)
         with written.open("rb+") as file:
             os.fsync(file.fileno())
         written.replace(out)

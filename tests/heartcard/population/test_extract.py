@@ -86,16 +86,23 @@ def test_death_and_censoring(tmp_path, capsys):
     }
 
 
-def test_deaths_long_after_the_last_contact_are_pointed_out(tmp_path, capsys):
+def test_deaths_long_after_the_last_contact_need_a_choice_of_censoring(tmp_path, capsys):
     charts = {
         "soon": diagnosed(deceasedDateTime=ago(11)),
         "late": diagnosed(deceasedDateTime=ago(9)),
         "no": diagnosed(),
     }
-    extract(tmp_path, **charts)
+    deaths = {"soon": ("yes", 389), "late": ("yes", 391)}
+    assert ends(extract(tmp_path, "--censor-at-last-contact", **charts)) == deaths | {"no": ("no", 300)}
     assert "1 died over 90 days after their last contact" in capsys.readouterr().err
-    extract(tmp_path, "--until", ago(0), "--complete-follow-up", **charts)
+    assert ends(extract(tmp_path, "--until", ago(0), "--complete-follow-up", **charts)) == deaths | {"no": ("no", 400)}
     assert "last contact" not in capsys.readouterr().err
+
+    earlier = tmp_path / "earlier.csv"
+    earlier.write_text("kept")
+    assert main(["extract", str(tmp_path / "export"), "--out", str(earlier), "--replace"]) == 2
+    assert "1 died over 90 days after their last contact, so" in capsys.readouterr().err
+    assert earlier.read_text() == "kept"
 
 
 def test_an_illness_as_the_outcome(tmp_path):
@@ -142,6 +149,7 @@ def test_facts_at_discharge_with_time_counted_from_the_procedure(tmp_path, capsy
     results = [observation(CREATININE, value, "mg/dL", days) for value, days in ((1, 201), (3, 198), (5, 190))]
     chart = [patient(deceasedDateTime=ago(50)), procedure("tavi", 200, OURS), encounter("IMP", 202, 195), *results]
     options = ("--question", "tavi", "--facts", "creatinine@baseline", "creatinine@peak")
+    options += ("--censor-at-last-contact",)
     row = extract(tmp_path, *options, "--discharge", a=chart)["a"]
     assert list(row.values())[3:7] == ["1.0", "3.0", "yes", "150.0"]
     assert main(["extract", str(tmp_path / "export"), "--out", str(tmp_path / "t.csv"), *options]) == 2
