@@ -160,7 +160,7 @@ def _spelling(text: str) -> str:
 def shipped_definitions() -> tuple[dict[str, Definition], Vocabulary]:
     facts: dict[str, Any] = {}
     vocabulary: dict[str, Any] = {}
-    for path in sorted((Path(__file__).parent / "definitions").glob("*.toml")):
+    for path in sorted((Path(__file__).parent / "definitions").rglob("*.toml")):
         (vocabulary if path.stem in _VOCABULARY_FILES else facts).update(tomllib.loads(path.read_text("utf-8")))
     return msgspec.convert(facts, dict[str, Definition]), msgspec.convert(vocabulary, Vocabulary)
 

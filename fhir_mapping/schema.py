@@ -87,6 +87,10 @@ class Drug(Described, frozen=True, kw_only=True, tag="drug"):
     names: tuple[str, ...] = ()
     """Ingredients and brands, matched as whole words."""
     includes: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    """Other drug facts. A product that is one of them does not count."""
+    reactions: Codes = {}
+    """Allergies to it, its adverse effects, and the substances that an allergy list names it by."""
     infusion: bool = False
     """Counts only while it is given by injection or infusion."""
 

@@ -10,7 +10,17 @@ from fhir_mapping.schema import Category, Codes, Definition, Drug, History, Obse
 FACT_SYSTEM = "urn:heartcard:fact"
 
 Role = Literal[
-    "Observation", "Condition", "Procedure", "Device", "drug", "answer", "past", "maybe", "excludes", "unknown"
+    "Observation",
+    "Condition",
+    "Procedure",
+    "Device",
+    "drug",
+    "reaction",
+    "answer",
+    "past",
+    "maybe",
+    "excludes",
+    "unknown",
 ]
 
 # ICD-9-CM has one URI for diagnoses and procedures, and without its dot 37.94 is 379.4.
@@ -41,6 +51,7 @@ def listed_codes(definition: Definition) -> Iterator[tuple[Role, Value | None, C
         yield "maybe", None, definition.maybe
     if isinstance(definition, Drug):
         yield "drug", True, definition.codes
+        yield "reaction", True, definition.reactions
 
 
 class Terminology:
