@@ -62,6 +62,8 @@ class Estimate(Result, frozen=True, kw_only=True):
     reasons: tuple[Reason, ...] = ()
     missing: tuple[str, ...] = ()
     """The missing inputs that matter, the most telling first."""
+    too_old: tuple[str, ...] = ()
+    """Inputs that the chart has, but that count as missing under the model's limits of time."""
     items: tuple[ItemPoints, ...] = ()
     if_typical: tuple[IfTypical, ...] = ()
     rates_withheld: bool = False

@@ -32,8 +32,8 @@ class Input(Part, frozen=True, kw_only=True):
     no_if_known: str | None = None
     """A missing yes or no is a no if this other input is known: whoever was timed at a test was able to do it."""
     probes: tuple[float, ...] = ()
-    """What a missing number is tried as: the lower edge of each band of a score, or the 1st and 99th training
-    percentile. A missing choice is tried as each choice."""
+    """What a missing number is tried as: the lower edge of each band of a score or a stepwise model, or the 1st and
+    99th training percentile. A missing choice is tried as each choice."""
     typical: Value | None = None
     """The training median or mode, for explanations."""
     shares: tuple[float, ...] = ()
@@ -68,6 +68,19 @@ class Criterion(Part, frozen=True, kw_only=True):
     """Inclusive, in the fact's own unit."""
     when_found: bool = False
     """An exclusion that applies when the chart shows it. Otherwise a missing fact means no comment."""
+
+
+class Timing(Part, frozen=True, kw_only=True):
+    """How recent the inputs must be, in whole days. One that is older counts as missing.
+
+    These limits are set by whoever made the package, and are shown as not being the source's.
+    """
+
+    days_old: Annotated[int, Meta(ge=0)]
+    days_apart: Annotated[int, Meta(ge=0)]
+    """How much older than the newest input another may be."""
+    may_be_newer: tuple[str, ...] = ()
+    """Inputs that never count as the newest, so that a fresh one does not age the rest."""
 
 
 class Groups(Part, frozen=True, kw_only=True):
@@ -121,9 +134,9 @@ class Provenance(Part, frozen=True, kw_only=True):
     patients: int | None = None
     citations: tuple[str, ...] = ()
     checked: str | None = None
-    """How a published table was checked."""
+    """How a published model was checked."""
     notice: str | None = None
-    """What the data's licence asks a user to be told."""
+    """What the source's licence asks a user to be told."""
     cohort_digests: tuple[str, ...] = ()
     """By which `validate` knows a table that the model was fitted on."""
     holds_patient_rows: bool = False
@@ -143,8 +156,12 @@ class Manifest(Part, frozen=True, kw_only=True):
     table_ends_at: float | None = None
     """Above this many points, the risks are "at least" those given."""
     missing: Literal["range", "native", "decline"]
+    stepwise: bool = False
+    """The risks change only at the inputs' probes, and in either direction, as those of trees do. A range then tries
+    every combination of the missing inputs' bands."""
     most_missing: Annotated[int, Meta(ge=0)] | None = None
-    """How many inputs a native model may lack together; by default, all but one."""
+    """How many inputs a native or a stepwise model may lack together; by default, all but one."""
+    timing: Timing | None = None
     population: tuple[Criterion, ...] = ()
     groups: Groups | None = None
     cut_offs: CutOffs | None = None

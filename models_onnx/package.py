@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,9 @@ from models_onnx.manifest import FORMAT_VERSION, Input, Manifest
 from models_onnx.runtime import Model
 
 SHIPPED = Path(__file__).parent / "packages"
+
+# A range is worked out while a clinician waits.
+_MOST_COMBINATIONS = 20_000
 
 
 class PackageError(InputError):
@@ -44,7 +48,7 @@ def load_package(package: str | Path, catalog: Catalog | None = None) -> Model:
         if hashlib.sha256(graph).hexdigest() != manifest.graph_sha256:
             raise ValueError("model.onnx is not the graph that the manifest describes (its SHA-256 differs)")
         session = _session(graph)
-        for fault in (*_manifest_faults(manifest, catalog), *_graph_faults(manifest, session)):
+        for fault in (*_manifest_faults(manifest, catalog), *_gap_faults(manifest), *_graph_faults(manifest, session)):
             raise ValueError(fault)
     except (OSError, ValueError) as error:
         raise PackageError(f"model package {package}: {error}") from None
@@ -69,10 +73,6 @@ def _manifest_faults(manifest: Manifest, catalog: Catalog) -> Iterator[str]:
         yield "it has neither outputs nor items"
     for given in manifest.inputs:
         yield from (f"input {given.fact} {fault}" for fault in _input_faults(given, catalog))
-        if given.no_if_known not in (None, *keys):
-            yield f"input {given.fact} depends on {given.no_if_known}, which is not an input"
-        if manifest.missing == "range" and not (given.required or given.choices or len(given.probes) > 1):
-            yield f"input {given.fact} needs probes, or its absence cannot give a range"
     for item in manifest.items:
         if not set(item.facts) <= set(keys):
             yield f"item {item.label!r} uses a fact that is not an input"
@@ -86,6 +86,26 @@ def _manifest_faults(manifest: Manifest, catalog: Catalog) -> Iterator[str]:
     for banding in (manifest.groups, manifest.cut_offs):
         if banding and banding.output is not None and not 0 <= banding.output < len(manifest.outputs):
             yield f"there is no output {banding.output} to group by"
+
+
+def _gap_faults(manifest: Manifest) -> Iterator[str]:
+    """Faults in what it says of missing inputs."""
+    keys = [given.fact for given in manifest.inputs]
+    for given in manifest.inputs:
+        if given.no_if_known not in (None, *keys):
+            yield f"input {given.fact} depends on {given.no_if_known}, which is not an input"
+        if manifest.missing == "range" and not (given.required or given.choices or len(given.probes) > 1):
+            yield f"input {given.fact} needs probes, or its absence cannot give a range"
+    if manifest.timing and (unknown := set(manifest.timing.may_be_newer) - set(keys)):
+        yield f"its timing names {min(unknown)}, which is not an input"
+    if not manifest.stepwise:
+        return
+    if manifest.missing != "range" or manifest.items:
+        yield "a stepwise model gives ranges, and has no items"
+    bands = sorted((len(given.choices or given.probes) for given in manifest.inputs), reverse=True)
+    most_missing = len(bands) - 1 if manifest.most_missing is None else manifest.most_missing
+    if prod(bands[:most_missing]) > _MOST_COMBINATIONS:
+        yield f"a range could take over {_MOST_COMBINATIONS:,} combinations of bands; lower most_missing"
 
 
 def _input_faults(given: Input, catalog: Catalog) -> Iterator[str]:

@@ -9,6 +9,7 @@ from itertools import chain, product, repeat
 from math import prod
 from typing import Any, TypeVar
 
+import numpy as np
 from msgspec import Struct
 
 T = TypeVar("T")
@@ -99,6 +100,15 @@ def _widest_swing(total_of: Mapping[Row, float], place: int) -> float:
     for way, total in total_of.items():
         by_others.setdefault(way[:place] + way[place + 1 :], []).append(total)
     return max([max(totals) - min(totals) for totals in by_others.values()])
+
+
+def stepwise_reach(row: Row, options: Options, output: int) -> Steps[Reach]:
+    """The lowest and highest risks over every combination of bands. Trees have no direction, so none can be skipped."""
+    tried = yield filled(row, options, product(*options.values()))
+    risks = np.fromiter(chain.from_iterable(tried.risks), np.float64).reshape(len(tried.risks), -1)
+    grid = risks[:, output].reshape([len(values) for values in options.values()])
+    swings = {position: float(np.ptp(grid, axis).max()) for axis, position in enumerate(options)}
+    return Reach(Scored([risks.min(0).tolist(), risks.max(0).tolist()]), swings)
 
 
 def swings_of(options: Options, risks: Iterable[list[float]], output: int) -> dict[int, float]:

@@ -6,6 +6,7 @@ from math import dist, isfinite
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from fhir_mapping.catalog import Catalog
@@ -22,8 +23,10 @@ from models_onnx.ranges import (
     linear_reach,
     score_reach,
     single_changes,
+    stepwise_reach,
     swings_of,
 )
+from models_onnx.timing import too_old
 
 # Enough to spread the cost of running the graph. With more, the garbage collector walks all their rows again and again.
 _PATIENTS_PER_BATCH = 32
@@ -35,41 +38,49 @@ class Model:
     def __init__(self, manifest: Manifest, session: Any, catalog: Catalog) -> None:
         self.manifest = manifest
         self._session = session
+        self._catalog = catalog
         self._inputs = Inputs(manifest, catalog)
-        self._outputs = ["risks"] * bool(manifest.outputs) + ["points"] * bool(manifest.items)
+        self._outputs = [name for name, given in (("risks", manifest.outputs), ("points", manifest.items)) if given]
         keys = [given.fact for given in manifest.inputs]
         self.facts_used = [*keys, *(criterion.fact for criterion in manifest.population)]
         self.selectors = {key.partition("@")[2] for key in keys}
         self._joint_items = [set(map(keys.index, item.facts)) for item in manifest.items if len(item.facts) > 1]
         self._typical = {
-            at: (each.typical,) for at, each in enumerate(self._inputs.columns) if each.typical is not None
+            at: (column.typical,) for at, column in enumerate(self._inputs.columns) if column.typical is not None
         }
         banding = manifest.cut_offs or manifest.groups
         self._main_output = (banding.output if banding else None) or 0
+
+    def described_by(self, manifest: Manifest) -> "Model":
+        """The same graph under a changed manifest, which is not checked again."""
+        return Model(manifest, self._session, self._catalog)
+
+    def limited_to(self, criteria: Sequence[Criterion]) -> "Model":
+        """The same graph, for only those of its population who also meet these."""
+        population = tuple(dict.fromkeys((*self.manifest.population, *criteria)))
+        return self.described_by(replace(self.manifest, population=population))
 
     def run(self, matrix: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
         """The bare graph, with none of the checks."""
         return dict(zip(self._outputs, self._session.run(self._outputs, {"inputs": matrix}), strict=True))
 
-    def estimate(self, facts: FactSource) -> Estimate:
-        return self._estimate_batch([facts], True, self.manifest.population)[0]
+    def estimate(self, facts: FactSource, now: float | None = None) -> Estimate:
+        """`now` is the as-of time. Without it, inputs can be too old only beside each other."""
+        return self._finish([self._steps(facts, True, self.manifest.population, now)])[0]
 
     def estimate_all(
         self, patients: Iterable[FactSource], explain: bool = False, population: Sequence[Criterion] | None = None
     ) -> Iterator[Estimate]:
         """`population` replaces the manifest's criteria, for a table that has columns for only some."""
         remaining = iter(patients)
+        criteria = self.manifest.population if population is None else population
         while batch := list(islice(remaining, _PATIENTS_PER_BATCH)):
-            yield from self._estimate_batch(
-                batch, explain, self.manifest.population if population is None else population
-            )
+            yield from self._finish([self._steps(facts, explain, criteria, None) for facts in batch])
 
-    def _estimate_batch(
-        self, patients: list[FactSource], explain: bool, population: Sequence[Criterion]
-    ) -> list[Estimate]:
+    def _finish(self, patients: list[Steps[Estimate]]) -> list[Estimate]:
         estimates: list[Any] = [None] * len(patients)
         replies: list[tuple[int, Steps[Estimate], Any]] = [
-            (patient, self._steps(facts, explain, population), None) for patient, facts in enumerate(patients)
+            (patient, steps, None) for patient, steps in enumerate(patients)
         ]
         while True:
             rows: list[Row] = []
@@ -96,15 +107,24 @@ class Model:
             raise ArithmeticError(f"model {self.manifest.id} gave a risk outside 0 to 1, or points that are no number")
         return risks, totals, outputs.get("points", ())
 
-    def _steps(self, facts: FactSource, explain: bool, population: Sequence[Criterion]) -> Steps[Estimate]:
+    def _steps(
+        self, facts: FactSource, explain: bool, population: Sequence[Criterion], now: float | None
+    ) -> Steps[Estimate]:
         manifest = self.manifest
-        row, options, objections = self._inputs.read(facts, population)
-        if objections:
-            return no_comment(manifest, *objections)
+        old: tuple[str, ...] = ()
+        if manifest.timing:
+            old = too_old(manifest.timing, {given.fact: facts[given.fact] for given in manifest.inputs}, now)
+        row, options, objections = self._inputs.read(facts, population, old)
+        estimate = no_comment(manifest, *objections) if objections else (yield from self._answer(row, options, explain))
+        return replace(estimate, too_old=old) if old else estimate
+
+    def _answer(self, row: Row, options: Options, explain: bool) -> Steps[Estimate]:
+        manifest = self.manifest
         if options and manifest.missing == "range":
             if manifest.items:
                 return conclude(manifest, (yield from score_reach(row, options, self._joint_items)), explain)
-            return conclude(manifest, (yield from linear_reach(row, options, self._main_output)), explain)
+            reach = stepwise_reach if manifest.stepwise else linear_reach
+            return conclude(manifest, (yield from reach(row, options, self._main_output)), explain)
         if explain and not manifest.items:
             return (yield from self._explained(row, options))
         scored = yield [row]

@@ -67,9 +67,19 @@ class Graph:
         self._nodes[-1].output.append(positions := f"positions{len(self._nodes)}")
         return positions
 
-    def trees(self, matrix: str, trees: Iterable[Tree], targets: int = 1, goes_left: str = "BRANCH_LEQ") -> str:
-        """The sum of the trees' leaves, [rows, targets]."""
-        fields: dict[str, list[Any]] = defaultdict(list)
+    def trees(
+        self,
+        matrix: str,
+        trees: Iterable[Tree],
+        targets: int = 1,
+        goes_left: str = "BRANCH_LEQ",
+        in_float64: bool = False,
+    ) -> str:
+        """The sum of the trees' leaves, [rows, targets].
+
+        Values meet thresholds as the native model's do: in float32, 3.7 is at 3.700000047683716; in float64, below it.
+        """
+        fields: dict[str, Any] = defaultdict(list)
         for number, tree in enumerate(trees):
             is_leaf = np.asarray(tree.left) < 0
             leaves = np.flatnonzero(is_leaf)
@@ -88,8 +98,12 @@ class Graph:
                 "target_weights": np.asarray(tree.value, float)[leaves],
             }.items():
                 fields[name] += values.tolist()
-        single = self.op("Cast", matrix, to=TensorProto.FLOAT)
-        return self.double(self.op("TreeEnsembleRegressor", single, domain="ai.onnx.ml", n_targets=targets, **fields))
+        if in_float64:
+            for name in ("nodes_values", "target_weights"):
+                fields[f"{name}_as_tensor"] = numpy_helper.from_array(np.array(fields.pop(name), np.float64))
+        else:
+            matrix = self.op("Cast", matrix, to=TensorProto.FLOAT)
+        return self.double(self.op("TreeEnsembleRegressor", matrix, domain="ai.onnx.ml", n_targets=targets, **fields))
 
     def serialize(self, width: int, outputs: Mapping[str, tuple[str, int]]) -> bytes:
         """`outputs` holds, by public name, the tensor and its number of columns."""

@@ -11,11 +11,12 @@ import numpy as np
 
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.schema import Quantity, Strict
-from models_onnx.manifest import FORMAT_VERSION, Input, Item, Manifest
+from models_onnx.manifest import Input, Item
 from training.arrays import Floats
 from training.errors import SpecError
 from training.graph import INPUTS, Graph
 from training.packaging import write_package
+from training.published import both_sides_of_edges, published_manifest
 
 SCORES = Path(__file__).parent / "scores"
 
@@ -148,18 +149,8 @@ def compile_score(score: Score, folder: Path, catalog: Catalog) -> None:
             low, high = (catalog.units[name].write(end, given.unit or "") for end in definition.plausible)
             reach = (low, high)
         inputs.append(msgspec.structs.replace(given, probes=score.probes(given.fact, reach)))
-    fixed = {"format_version": FORMAT_VERSION, "evidence": "published", "missing": "range", "graph_sha256": ""}
-    manifest = msgspec.convert({**fixed, "inputs": (), **score.about}, Manifest)
-    manifest = msgspec.structs.replace(manifest, inputs=tuple(inputs), items=score.described_items())
+    manifest = msgspec.structs.replace(published_manifest(score.about, inputs), items=score.described_items())
     graph = Graph()
     exported = graph.serialize(len(inputs), score.export(graph, INPUTS))
-    rows = _both_sides_of_edges(inputs)
+    rows = both_sides_of_edges(inputs)
     write_package(folder, manifest, exported, rows, score.evaluate(rows), catalog)
-
-
-def _both_sides_of_edges(inputs: Sequence[Input], count: int = 5000) -> Floats:
-    random = np.random.default_rng(0)
-    tried = [
-        [*range(len(given.choices)), *given.probes, *np.nextafter(np.array(given.probes[1:]), 0)] for given in inputs
-    ]
-    return np.column_stack([random.choice(np.array(values, np.float64), count) for values in tried])

@@ -1,4 +1,4 @@
-"""Rebuild the shipped model packages: `python -m training.shipped [--music subject-info.csv]`."""
+"""Rebuild the shipped model packages: `python -m training.shipped [--music subject-info.csv] [--marker-hf FILE]`."""
 
 import argparse
 import sys
@@ -8,6 +8,7 @@ from fhir_mapping.catalog import default_catalog
 from fhir_mapping.errors import InputError
 from models_onnx.package import SHIPPED
 from training.delivery import deliver
+from training.ensembles import compile_ensemble, read_ensemble
 from training.packaging import staged
 from training.points import SCORES, compile_score, read_score
 from training.procedure import repeatable
@@ -16,6 +17,7 @@ from training.spec import read_spec
 from training.workbench import read_cohorts, run_studies
 
 MUSIC_SPEC = Path(__file__).parent / "specs" / "music.toml"
+MARKER_HF = SCORES / "trees" / "marker-hf.toml"
 
 
 def compile_scores(destination: Path) -> None:
@@ -26,8 +28,16 @@ def compile_scores(destination: Path) -> None:
         print(f"{path.stem}: compiled")
 
 
-def rebuild(destination: Path, music: Path | None) -> None:
+def compile_marker_hf(destination: Path, trees: Path) -> None:
+    with staged(destination / MARKER_HF.stem, replace=True) as folder:
+        compile_ensemble(read_ensemble(MARKER_HF), trees, folder, default_catalog())
+    print(f"{MARKER_HF.stem}: compiled")
+
+
+def rebuild(destination: Path, music: Path | None, marker_hf: Path | None = None) -> None:
     compile_scores(destination)
+    if marker_hf:
+        compile_marker_hf(destination, marker_hf)
     catalog = default_catalog()
     fits = [replica_study(name, catalog) for name in REPLICAS]
     if music:
@@ -42,9 +52,12 @@ def rebuild(destination: Path, music: Path | None) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--music", type=Path, help="MUSIC's subject-info.csv; without it, all but MUSIC's models")
+    parser.add_argument(
+        "--marker-hf", type=Path, metavar="FILE", help="MARKER-HF's trees; without them, it is left out"
+    )
     parser.add_argument("--out", type=Path, default=SHIPPED)
     arguments = parser.parse_args()
     try:
-        rebuild(arguments.out, arguments.music)
+        rebuild(arguments.out, arguments.music, arguments.marker_hf)
     except (InputError, OSError) as error:
         sys.exit(str(error))

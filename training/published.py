@@ -1,0 +1,29 @@
+"""What compiling any published model needs, be it points or trees."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from models_onnx.manifest import FORMAT_VERSION, Input, Manifest
+from training.arrays import Floats
+from training.errors import SpecError
+
+
+def published_manifest(about: Mapping[str, Any], inputs: Sequence[Input]) -> Manifest:
+    fixed = {"format_version": FORMAT_VERSION, "evidence": "published", "missing": "range", "graph_sha256": ""}
+    try:
+        manifest = msgspec.convert({**fixed, "inputs": (), **about}, Manifest)
+    except msgspec.ValidationError as error:
+        raise SpecError(f"[about]: {error}") from None
+    return msgspec.structs.replace(manifest, inputs=tuple(inputs))
+
+
+def both_sides_of_edges(inputs: Sequence[Input], count: int = 5000) -> Floats:
+    """Rows on which to compare a graph with the plain reading of its source."""
+    random = np.random.default_rng(0)
+    tried = [
+        [*range(len(given.choices)), *given.probes, *np.nextafter(np.array(given.probes[1:]), 0)] for given in inputs
+    ]
+    return np.column_stack([random.choice(np.array(values, np.float64), count) for values in tried])
