@@ -1,7 +1,7 @@
 """What a model's manifest says, as one label for its page and for the terminal."""
 
 from collections.abc import Iterator, Sequence
-from math import isfinite
+from math import inf, isfinite
 from typing import NamedTuple
 
 from clinical_questions.wording import capitalised, horizon_text, label_of, listed, lowered, unit_text, value_text
@@ -12,7 +12,7 @@ from fhir_mapping.mapper import SELECTORS, is_key
 from fhir_mapping.schema import Drug, History
 from fhir_mapping.times import DAY
 from heartcard.pages.pictures import scale_of
-from models_onnx.manifest import Input, Interval, Manifest, Performance
+from models_onnx.manifest import Input, Interval, Manifest, Performance, Timing
 
 NOT_AVAILABLE = "Not available"
 
@@ -64,9 +64,9 @@ def label(manifest: Manifest, catalog: Catalog) -> list[Part]:
         ("Method", origin.method),
         ("Patients", _count(origin.patients) + " (simulated)" * (manifest.evidence == "simulated")),
         ("Years", origin.years or NOT_AVAILABLE),
-        *[("How its table was checked", origin.checked or NOT_AVAILABLE)] * (manifest.evidence == "published"),
+        *[("How it was checked", origin.checked or NOT_AVAILABLE)] * (manifest.evidence == "published"),
         ("References", *(origin.citations or [NOT_AVAILABLE])),
-        *([("Data licence", origin.notice)] if origin.notice else []),
+        *([("Licence", origin.notice)] if origin.notice else []),
     ]
     unknown = ("Fairness across groups", "Validity on your patients", "Effect on outcomes", "Funding")
     other = [*((term, NOT_AVAILABLE) for term in unknown), ("Graph SHA-256", manifest.graph_sha256)]
@@ -98,8 +98,13 @@ def _population(manifest: Manifest) -> list[str]:
 
 def _declines(manifest: Manifest, catalog: Catalog) -> Iterator[tuple[str, ...]]:
     required = [lowered(_name(catalog, given.fact)) for given in manifest.inputs if given.required]
-    yield "Missing input", _WHEN_MISSING[manifest.missing], *[f"Required: {listed(required)}."] * bool(required)
+    when_missing = [_when_missing(manifest)]
+    if required:
+        when_missing.append(f"Required: {listed(required)}.")
+    yield "Missing input", *when_missing
     yield "Unusable input", "A value that is too old, implausible, conflicting or in an unknown unit counts as missing."
+    if manifest.timing:
+        yield "Too old for this model", *_timing(manifest.timing, catalog)
     if manifest.population:
         yield "Outside its population", "The chart shows that the patient fails a criterion above."
     if any(given.supported for given in manifest.inputs):
@@ -111,6 +116,25 @@ def _declines(manifest: Manifest, catalog: Catalog) -> Iterator[tuple[str, ...]]
             f"and a positive one of {cut.target_ppv:.0%}.",
         )
     yield "Wrong moment", "The question that uses it may find it too early, or the outcome already known."
+
+
+def _when_missing(manifest: Manifest) -> str:
+    if not manifest.stepwise:
+        return _WHEN_MISSING[manifest.missing]
+    exact = "It gives the exact range over every value that the input could have."
+    if manifest.most_missing is None:
+        return exact
+    return f"{exact} It declines with more than {manifest.most_missing} missing."
+
+
+def _timing(timing: Timing, catalog: Catalog) -> Iterator[str]:
+    yield (
+        f"An input counts as missing if it is over {timing.days_old} days old, or over {timing.days_apart} days older "
+        "than the newest input."
+    )
+    if names := [lowered(_name(catalog, key)) for key in timing.may_be_newer]:
+        yield f"A newer {listed(names, 'or')} does not make the others too old."
+    yield "These limits are ours, not the authors'."
 
 
 def _performance(manifest: Manifest) -> Iterator[Part]:
@@ -140,7 +164,7 @@ def _inputs(manifest: Manifest, catalog: Catalog) -> Iterator[Part]:
     by_selector: dict[str, list[tuple[str, ...]]] = {}
     for given in manifest.inputs:
         name, _, selector = given.fact.partition("@")
-        said = filter(None, (_values(given, catalog), *_reading(name, selector, catalog)))
+        said = filter(None, (_values(given, catalog), *_reading(name, selector, catalog, manifest.timing)))
         by_selector.setdefault(selector, []).append((_name(catalog, name), " ".join(said)))
     for selector, rows in sorted(by_selector.items()):
         note = SELECTORS.get(selector, "") if selector else "The latest on the chart."
@@ -160,14 +184,16 @@ def _values(given: Input, catalog: Catalog) -> str:
     return f"In {unit.strip()}." if unit else ""
 
 
-def _reading(name: str, selector: str, catalog: Catalog) -> Iterator[str]:
+def _reading(name: str, selector: str, catalog: Catalog, timing: Timing | None) -> Iterator[str]:
     if not (definition := catalog.definitions.get(name)):
         yield "A table's own column, which no chart supplies."
         return
     if isinstance(definition, History | Drug):
         yield "From medication lists." if isinstance(definition, Drug) else "From diagnoses, procedures and devices."
-    elif selector in ("", "baseline") and (name in FORMULAS or name not in DERIVED) and isfinite(catalog.windows[name]):
-        yield f"At most {catalog.windows[name] / DAY:g} days old."
+    elif selector in ("", "baseline") and (name in FORMULAS or name not in DERIVED):
+        days = min(catalog.windows[name] / DAY, timing.days_old if timing else inf)
+        if isfinite(days):
+            yield f"At most {days:g} days old."
     yield definition.note
 
 

@@ -3,6 +3,7 @@ import json
 import shutil
 from collections import defaultdict
 from itertools import product
+from math import inf
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
 from fhir_mapping.facts import NOT_RECORDED, Fact, Missing
+from models_onnx.estimate import Reason
+from models_onnx.manifest import Criterion
 from models_onnx.package import SHIPPED, PackageError, load_package
 from models_onnx.ranges import score_reach
 
@@ -166,3 +169,82 @@ def test_a_known_input_does_not_make_missing_ones_be_tried_together():
     # Nine items, each by a known first input and a missing one with five bands.
     steps = score_reach((0.0,) * 10, dict.fromkeys(range(1, 10), range(5)), [{0, at} for at in range(1, 10)])
     assert len(next(steps)) == 9 * 5
+
+
+def test_a_stepwise_model_with_too_many_combinations_fails_at_load(tmp_path):
+    folder = shutil.copytree(SHIPPED / "marker-hf", tmp_path / "mine")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"most_missing": 3}))
+    with pytest.raises(PackageError, match="lower most_missing"):
+        load_package(folder)
+
+
+def between(low, high, reason=Missing.BOUND_ONLY):
+    return Fact(reason=reason, bounds=(low, high))
+
+
+@pytest.mark.parametrize(
+    ("changes", "points", "missing"),
+    [
+        # LVEF 30 to 34 gives 3, age 6 and pressure 2, where 28 gave 5, 4 and 4.
+        ({"lvef": between(31, 34, Missing.CONFLICTING)}, (28, None, None), ()),
+        # 35 gives 2.
+        ({"lvef": between(30, 35)}, (None, 27, 28), ("lvef",)),
+        # Class II gives 2, class III 6, and class IV 8.
+        ({"nyha": between(2, 3)}, (None, 26, 30), ("nyha",)),
+        ({"nyha": between(2, 3, Missing.STALE)}, (None, 24, 32), ("nyha",)),
+    ],
+)
+def test_a_score_tries_only_what_bounds_allow(changes, points, missing):
+    estimate = MAGGIC.estimate(facts(EXAMPLE | changes))
+    assert ((estimate.points, estimate.points_low, estimate.points_high), estimate.missing) == (points, missing)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "low", "high"), [((0.2, 0.4), 0.2, 0.4), ((2, 3), 2, 3), ((4, 90), 4, 5), ((-inf, 0), -5, 0)]
+)
+def test_a_linear_model_is_tried_within_the_bounds_that_it_supports(logistic, bounds, low, high):
+    (risk,) = logistic([1, 1]).estimate(facts({"x0": 0, "x1": between(*bounds, Missing.CONFLICTING)})).risks
+    assert (risk.low, risk.high) == (sigmoid(low), sigmoid(high))
+
+
+def test_an_open_bound_with_no_supported_range_ends_at_the_probes(logistic):
+    model = logistic([1], inputs=[{"fact": "x", "probes": [-1, 1]}])
+    (risk,) = model.estimate(facts({"x": between(0.25, inf)})).risks
+    assert (risk.low, risk.high) == (sigmoid(0.25), sigmoid(1))
+
+
+@pytest.mark.parametrize("missing", ["range", "native", "decline"])
+@pytest.mark.parametrize("given", [{"probes": [-1, 1], "supported": [-5, 5]}, {"choices": [2, 3]}])
+def test_bounds_wholly_outside_what_is_supported_are_out_of_range(logistic, missing, given):
+    model = logistic([1], inputs=[{"fact": "x"} | given], missing=missing)
+    assert model.estimate(facts({"x": between(6, 7)})).reasons == (Reason(code="out-of-range", fact="x"),)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "bounds", "code"),
+    [
+        ({"between": (0, 35)}, (30, 35), None),
+        ({"between": (0, 35)}, (35, 40), "missing-input"),
+        ({"between": (0, 35)}, (36, inf), "outside-population"),
+        ({"allowed": (2, 3)}, (2, 3), None),
+        ({"allowed": (2, 3)}, (3, 4), "missing-input"),
+        ({"allowed": (1, 3)}, (1, 3), "missing-input"),
+        ({"allowed": (1, 2)}, (3, 4), "outside-population"),
+        ({"allowed": (False,)}, (3, 4), "missing-input"),
+        ({"allowed": (2, 3), "when_found": True}, (3, 4), None),
+        ({"allowed": (1, 2), "when_found": True}, (3, 4), "outside-population"),
+    ],
+)
+def test_a_criterion_is_judged_on_bounds(criterion, bounds, code):
+    model = MAGGIC.limited_to([Criterion(fact="y", text="some", **criterion)])
+    reasons = model.estimate(facts(EXAMPLE | {"y": between(*bounds)})).reasons
+    assert reasons == ((Reason(code=code, fact="y"),) if code else ())
+
+
+def test_limiting_a_model_adds_to_its_population_and_leaves_the_original():
+    atlas, low_lvef = load_package("atlas"), Criterion(fact="lvef", text="a low LVEF", between=(0, 35))
+    limited = atlas.limited_to([low_lvef])
+    assert limited.manifest.population == (*atlas.manifest.population, low_lvef)
+    assert limited.manifest.graph_sha256 == atlas.manifest.graph_sha256
+    assert set(limited.facts_used) - set(atlas.facts_used) == {"lvef"}
