@@ -16,8 +16,9 @@ from fhir_mapping.derived import DERIVED
 from fhir_mapping.facts import Missing
 from fhir_mapping.formulas import FORMULAS
 from fhir_mapping.history import is_ordered
-from fhir_mapping.mapper import AFTER_THE_EVENT, Facts, with_inputs
+from fhir_mapping.mapper import Facts, with_inputs
 from fhir_mapping.schema import Observed
+from fhir_mapping.selectors import AFTER_THE_EVENT
 from fhir_mapping.timeline import Moment
 from models_onnx.estimate import Estimate, Reason, no_comment
 from models_onnx.runtime import Model

@@ -23,8 +23,15 @@ ENCOUNTER_CLASS = "(encounter class)"
 LOCAL_ROUTE = "(local route)"
 OTHER_DRUG = "(other drug)"
 ANY_FACT = "(any fact)"
+REACTION = "(reaction)"
+COUGH = "(cough)"
+ADVERSE = "(adverse)"
+CLERICAL = "(clerical)"
+OTHER_ALLERGEN = "(other allergen)"
 
-_VOCABULARY_FILES = ("vocabulary", "other_drugs")
+_PROCEDURE_SYSTEMS = frozenset({"cpt", "icd10pcs", "ops"})
+_DEFINITIONS = Path(__file__).parent / "definitions"
+_VOCABULARY_FILES = ("vocabulary", "other_drugs", "reactions")
 
 
 class Catalog:
@@ -59,6 +66,7 @@ class Catalog:
             YES_OR_NO: (vocabulary.yes, vocabulary.no),
             ENCOUNTER_CLASS: vocabulary.settings,
             LOCAL_ROUTE: (vocabulary.local_routes,),
+            OTHER_ALLERGEN: (vocabulary.reactions.other_allergens,),
         }
         self.terminology = Terminology(vocabulary.systems, list(self._listings()))
         self.lists_of = {name: self._lists_of(name) for name in definitions}
@@ -67,6 +75,11 @@ class Catalog:
         self._typed = {name: self._typed_answers(answers) for name, answers in self._answers.items()}
         self.history_words = Phrases(self._history_words())
         self.drug_names = Phrases(self._drug_names())
+        self.reaction_words = Phrases(self._reaction_words())
+        self.redefined = frozenset(
+            name for name, ours in shipped_definitions()[0].items() if _form(definitions.get(name)) != _form(ours)
+        )
+        """Names that a site has given to a fact of another kind or unit than ours, which our rules must not read."""
 
     def choices(self, name: str) -> tuple[Value, ...]:
         """The values of a fact that is not a quantity."""
@@ -114,6 +127,10 @@ class Catalog:
             kind: set().union(*[used.get((member, kind), ()) for member in self.members[name]])
             for kind in ("Condition", "Procedure", "Device")
         }
+        if lists["Condition"]:
+            # Where a system has only a broad code for a diagnosis, the absence of that code is still a no.
+            broad = set().union(*[used.get((member, "maybe"), ()) for member in self.members[name]])
+            lists["Condition"] |= broad - _PROCEDURE_SYSTEMS
         return {kind: systems | {FACT_SYSTEM} for kind, systems in lists.items() if systems}
 
     def _members(self, name: str, within: tuple[str, ...]) -> Iterator[str]:
@@ -150,6 +167,21 @@ class Catalog:
         names |= {OTHER_DRUG: self.vocabulary.other_drugs, LOCAL_ROUTE: self.vocabulary.local_routes.texts}
         return ((f"{word} ", name) for name, listed in names.items() for word in listed)
 
+    def _reaction_words(self) -> Iterator[tuple[str, str]]:
+        words = self.vocabulary.reactions
+        kinds = {
+            REACTION: words.reaction,
+            COUGH: words.cough,
+            ADVERSE: words.adverse,
+            CLERICAL: words.clerical,
+            OTHER_ALLERGEN: words.other_allergens.texts,
+        }
+        return ((word, kind) for kind, listed in kinds.items() for word in listed)
+
+
+def _form(definition: Definition | None) -> tuple[type, str | None]:
+    return type(definition), getattr(definition, "unit", None)
+
 
 def _spelling(text: str) -> str:
     """Signs are kept: "2-3", ">2" and "2?" are not class 2."""
@@ -160,9 +192,14 @@ def _spelling(text: str) -> str:
 def shipped_definitions() -> tuple[dict[str, Definition], Vocabulary]:
     facts: dict[str, Any] = {}
     vocabulary: dict[str, Any] = {}
-    for path in sorted((Path(__file__).parent / "definitions").rglob("*.toml")):
+    for path in sorted(_DEFINITIONS.rglob("*.toml")):
         (vocabulary if path.stem in _VOCABULARY_FILES else facts).update(tomllib.loads(path.read_text("utf-8")))
     return msgspec.convert(facts, dict[str, Definition]), msgspec.convert(vocabulary, Vocabulary)
+
+
+def replaceable_facts() -> set[str]:
+    """Those that a site's own definition may take the place of: site files were free to use these names first."""
+    return {name for path in _DEFINITIONS.glob("advice/*.toml") for name in tomllib.loads(path.read_text("utf-8"))}
 
 
 @cache

@@ -18,7 +18,7 @@ _RUNNING = frozenset({"active", "in-progress"})
 _INJECTED = re.compile(r"inject|infus|intraven|\biv\b|drip", re.IGNORECASE)
 _DROPS = re.compile(r"\bdrops?\b[^.]{0,40}\b(eye|ear)s?\b|\b(eye|ear) drops?\b", re.IGNORECASE)
 _DAYS_IN = {"h": 1 / 24, "d": 1, "wk": 7, "mo": 30.4375, "a": 365.25}
-_AS_NEEDED = Fact(reason=Missing.NOT_RECORDED, note="ordered only as needed")
+AS_NEEDED = Fact(reason=Missing.NOT_RECORDED, note="ordered only as needed")
 
 
 class Dosing(Struct, gc=False):
@@ -130,7 +130,7 @@ class Courses:
             # An order that was stopped early keeps the end that was planned.
             if not end or end.start > undated.end or (moment.current and end.end > moment.time):
                 end = undated
-        doubt = _AS_NEEDED if dosing.as_needed else UNCONFIRMED if resource.taken == "unk" else None
+        doubt = AS_NEEDED if dosing.as_needed else UNCONFIRMED if resource.taken == "unk" else None
         return Episode(resource, begin, end, may_predate=not start, doubt=doubt)
 
 

@@ -151,6 +151,7 @@ DERIVED = {
     "heart_failure_months": Derivation(("heart_failure",), _heart_failure_months),
     "non_insulin_diabetes": Derivation(("diabetes", *_ON_INSULIN), _non_insulin_diabetes),
     "kdigo_stage": Derivation(("creatinine", "dialysis"), _kdigo_stage),
+    "acei_reaction": Derivation(("acei", "angioedema"), lambda facts, *_: facts.reactions.kind("acei")),
     "night": Derivation((), _off_hours),
     "weekend": Derivation((), _off_hours),
 }

@@ -8,6 +8,7 @@ from math import inf
 
 from msgspec.structs import replace
 
+from fhir_mapping import elements
 from fhir_mapping.courses import Courses
 from fhir_mapping.facts import NO, NOT_FETCHED, Fact, Missing, start_of
 from fhir_mapping.products import UNIDENTIFIED, Products
@@ -15,18 +16,22 @@ from fhir_mapping.records import Records
 from fhir_mapping.resources import Resource
 from fhir_mapping.schema import Drug
 from fhir_mapping.searches import DRUG_LISTS, SEARCHES
+from fhir_mapping.stays import Stays
 from fhir_mapping.timeline import MALFORMED, NEVER, Episode, Moment, Window, verdict
-from fhir_mapping.times import DAY
+from fhir_mapping.times import DAY, Span
 
 DRUG_TYPES = ("MedicationRequest", "MedicationStatement", "MedicationAdministration")
 # A discharge prescription often begins a day or two later.
 _STARTS_WITHIN = 3 * DAY
+_FOR_HOME = frozenset({"discharge", "community", "outpatient"})
 _UNIDENTIFIED = Fact(reason=Missing.UNMAPPED, note="a drug on the list could not be identified")
 
 
 class Drugs:
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: Records, stays: Stays) -> None:
         self._records = records
+        self._stays = stays
+        self._known_categories: dict[bytes, set[str]] = {b"": set()}
         self.products = Products(records.chart)
         self._courses = Courses(records, self.products)
         self._read: dict[tuple[str, bool], list[Episode]] = {}
@@ -40,14 +45,77 @@ class Drugs:
                     by_class[name].append(resource)
         return by_class
 
+    def entries(self, name: str) -> list[Resource]:
+        """Every order, statement and administration of the class, whatever its status."""
+        catalog, by_class = self._records.catalog, self._by_class
+        entries = [entry for member in catalog.members[name] for entry in by_class.get(member, ())]
+        if entries and (without := getattr(catalog.definitions[name], "without", ())):
+            return [entry for entry in entries if self.products.of(entry).classes.isdisjoint(without)]
+        return entries
+
     def select(self, name: str, window: Window) -> Fact:
-        drafts = self._courses.drafts
-        for courses in self._courses_of(name):
-            signed = [each for each in courses if id(each.resource) not in drafts] if drafts else courses
-            if signed and (found := verdict(signed, window, self._records.moment)):
+        moment = self._records.moment
+        # Whether an infusion runs is a sign of how ill the patient is, wherever it is ordered.
+        is_leaving = moment.discharge and window == Window(moment.time) and not self._infused(name)
+        for courses in filter(None, self._courses_of(name)):
+            counted = self._going_home(courses) if is_leaving else self._signed(courses)
+            if found := verdict(counted, window, moment):
                 has_statements = found.value and self._records.chart.resources["MedicationStatement"]
                 return (self._denied(name, found, window) if has_statements else None) or found
         return self._none_found(name)
+
+    def _signed(self, courses: list[Episode]) -> list[Episode]:
+        drafts = self._courses.drafts
+        return [course for course in courses if id(course.resource) not in drafts] if drafts else courses
+
+    def _going_home(self, courses: list[Episode]) -> Iterator[Episode]:
+        """Until there is a discharge prescription, the ward's orders are all that is known of the therapy."""
+        now, drafts = self._records.moment.time, self._courses.drafts
+        being_changed = {draft.id for draft in drafts.values() if type(draft.id) is str}
+        for course in courses:
+            entry = course.resource
+            if id(entry) not in drafts and entry.resourceType == "MedicationRequest" and str(entry.id) in being_changed:
+                continue
+            if self._has_discharge_prescription and (self.is_for_the_ward(entry) or course.end.end <= now + DAY):
+                continue
+            if now < course.begin.start <= now + _STARTS_WITHIN and self._written_by_now(entry):
+                course = replace(course, begin=Span(now, now, course.begin.text))
+            yield course
+
+    @cached_property
+    def _has_discharge_prescription(self) -> bool:
+        orders = (*self._records.chart.resources["MedicationRequest"], *self._courses.drafts.values())
+        return any(map(self._is_discharge_prescription, orders))
+
+    def _is_discharge_prescription(self, order: Resource) -> bool:
+        """An order for use at home that is being signed or was written in this stay, and is not merely reported."""
+        records, categories = self._records, self._categories(order)
+        if order.negated or order.reportedBoolean or order.intent in ("plan", "proposal", "option"):
+            return False
+        if id(order) in self._courses.drafts:
+            return "inpatient" not in categories and order.status in ("draft", "active")
+        if order.status != "active" or categories.isdisjoint(_FOR_HOME):
+            return False
+        stay = self._stays.current()
+        try:
+            written = records.time(order.authoredOn or order.dateWritten)
+        except ValueError:
+            return "discharge" in categories
+        admitted = stay.episode.begin.start if stay else records.moment.time - _STARTS_WITHIN
+        return admitted <= written.end and self._written_by_now(order)
+
+    def is_for_the_ward(self, entry: Resource) -> bool:
+        return entry.resourceType == "MedicationAdministration" or "inpatient" in self._categories(entry)
+
+    def _categories(self, entry: Resource) -> set[str]:
+        written = bytes(entry.category)
+        if (categories := self._known_categories.get(written)) is None:
+            categories = self._known_categories[written] = set()
+            with suppress(ValueError):
+                for concept in elements.as_list(elements.concepts(written)):
+                    names = (*[coding.code or "" for coding in concept.coding], *concept.wording())
+                    categories.update(map(str.lower, names))
+        return categories
 
     def continuing(self, name: str, until: float) -> Fact:
         """Whether a drug is ordered, or being ordered, to go on outside hospital until then."""
@@ -58,8 +126,7 @@ class Drugs:
                 # A prescription's validity says when it must be renewed, not when the therapy ends.
                 replace(each, end=NEVER) if each.end.end == inf and each.end.start > moment.time else each
                 for each in courses
-                if each.resource.resourceType != "MedicationAdministration"
-                and b'"inpatient"' not in bytes(each.resource.category)
+                if not self.is_for_the_ward(each.resource)
                 and each.begin.start <= moment.time + (_STARTS_WITHIN if self._written_by_now(each.resource) else 0)
             ]
             if found := verdict(lasting, Window(until), ahead):
@@ -69,14 +136,13 @@ class Drugs:
     def _courses_of(self, name: str) -> Iterator[list[Episode]]:
         """Those of the class, and then those of drugs that could be in any class."""
         infused = self._infused(name)
-        for key, members in ((name, self._records.catalog.members[name]), (UNIDENTIFIED, (UNIDENTIFIED,))):
+        for key in (name, UNIDENTIFIED):
             if (courses := self._read.get((key, infused))) is None:
                 courses = self._read[key, infused] = []
-                for member in members:
-                    for resource in self._by_class.get(member, ()):
-                        if course := self._courses.of(resource, infused):
-                            course.doubt = _UNIDENTIFIED if key is UNIDENTIFIED else course.doubt
-                            courses.append(course)
+                for resource in self._by_class.get(key, ()) if key is UNIDENTIFIED else self.entries(key):
+                    if course := self._courses.of(resource, infused):
+                        course.doubt = _UNIDENTIFIED if key is UNIDENTIFIED else course.doubt
+                        courses.append(course)
             yield courses
 
     def _written_by_now(self, order: Resource) -> bool:

@@ -107,6 +107,15 @@ class Hospitalization(Element):
     dischargeDisposition: Concept | None = None
 
 
+class ReactionEvent(Element):
+    substance: Concept | None = None
+    manifestation: tuple[Concept, ...] = ()
+    description: str | None = None
+
+    def signs(self) -> list[Concept]:
+        return [*self.manifestation, Concept(text=self.description)] if self.description else [*self.manifestation]
+
+
 concept = Decoder(Concept).decode
 concepts = Decoder(list[Concept] | Concept).decode
 coding_or_code = Decoder(Coding | str).decode
@@ -124,6 +133,8 @@ dosages = Decoder(list[Dosage] | Dosage).decode
 dispense = Decoder(Dispense).decode
 hospitalization = Decoder(Hospitalization).decode
 ingredients = Decoder(list[Ingredient]).decode
+reactions = Decoder(list[ReactionEvent]).decode
+codes = Decoder(list[str] | str).decode
 
 _code_or_concept = Decoder(str | Concept | None).decode
 

@@ -41,6 +41,13 @@ class Fact(Struct, frozen=True, gc=False):
         return self.value is False or self is NO_UNLESS_GIVEN
 
     @property
+    def span(self) -> tuple[float, float] | None:
+        """The least and the most that a number can be."""
+        if isinstance(self.value, bool | str):
+            return None
+        return self.bounds if self.value is None else (self.value, self.value)
+
+    @property
     def unmeasured(self) -> bool:
         """A new test would help. It would not if there is a result that we merely cannot read."""
         return self.reason is Missing.STALE or (self.reason is Missing.NOT_RECORDED and not self.source)

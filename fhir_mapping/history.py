@@ -5,10 +5,10 @@ from contextlib import suppress
 from math import inf
 
 from fhir_mapping.episodes import episodes_of
-from fhir_mapping.facts import NO, NOT_RECORDED, Fact
+from fhir_mapping.facts import NO, NOT_FETCHED, NOT_RECORDED, Fact, Missing
 from fhir_mapping.records import Records, status_of
 from fhir_mapping.schema import History
-from fhir_mapping.timeline import Episode, Window, verdict
+from fhir_mapping.timeline import Episode, Window, verdict, weightiest
 from fhir_mapping.times import DAY, UNDATED, Span, instant
 
 # The last three are DSTU2's.
@@ -29,15 +29,16 @@ def episodes(records: Records, name: str) -> list[Episode]:
 
 def select_history(records: Records, name: str, window: Window) -> Fact:
     catalog, mentions = records.catalog, records.mentions
-    doubt = None
+    doubts: list[Fact] = []
     for member in catalog.members[name]:
         if member in mentions and isinstance(definition := catalog.definitions[member], History):
             own = [episode for mention in mentions[member] for episode in episodes_of(records, mention)]
             found = verdict(own, window, records.moment, ever=definition.lasts == "ever")
             if found and found.value:
                 return found
-            doubt = doubt or found
-    return doubt or none_found(records, name)
+            if found:
+                doubts.append(found)
+    return weightiest(doubts) if doubts else none_found(records, name)
 
 
 def none_found(records: Records, name: str) -> Fact:
@@ -87,3 +88,12 @@ def planned_since(records: Records, name: str) -> list[float]:
 
 def is_ordered(records: Records, name: str, or_sounds_like: bool = False) -> bool:
     return bool(records.orders) and any(True for _ in _open_orders(records, name, or_sounds_like))
+
+
+def select_order(records: Records, name: str) -> Fact:
+    if is_ordered(records, name):
+        return Fact(True)
+    if is_ordered(records, name, or_sounds_like=True):
+        return Fact(reason=Missing.UNMAPPED, source="ServiceRequest", note="an order may mean it")
+    has_all = records.chart.whole("service_requests") or "service_requests" in records.catalog.searches_off
+    return NO if has_all else NOT_FETCHED

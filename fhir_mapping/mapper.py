@@ -3,8 +3,7 @@
 A key is a fact's name, or a name and a selector: `hemoglobin@baseline`. Facts are worked out when first asked for.
 """
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from math import inf
 from typing import Literal
 
@@ -13,36 +12,16 @@ from fhir_mapping.chart import Chart
 from fhir_mapping.derived import DERIVED
 from fhir_mapping.drugs import Drugs
 from fhir_mapping.facts import NOT_RECORDED, Fact, Missing, start_of
-from fhir_mapping.history import select_history
+from fhir_mapping.history import select_history, select_order
+from fhir_mapping.reactions import Reactions
 from fhir_mapping.records import Records
 from fhir_mapping.results import select_result
 from fhir_mapping.schema import Drug, History
+from fhir_mapping.selectors import days_of
 from fhir_mapping.stays import Stays, Visit
 from fhir_mapping.timeline import Moment, Window, happened
 from fhir_mapping.times import DAY, TICK, Span
 from fhir_mapping.yes_or_no import SIGNS, SUPPORT, with_given_answers, with_signs
-
-SELECTORS = {
-    "baseline": "The latest before the index event. Before there is one, the latest.",
-    "before": "In place as the index event began; a result must be from that stay.",
-    "event": "The first of the index event's stay, and from before any repeat of the event.",
-    "first": "The first after the index event.",
-    "peak": "The highest in the week after the index event.",
-    "after": "The latest since the index event; for a yes or no, at any time since.",
-    "discharge": "The latest of the stay, after the index event if there is one.",
-    "stay": "The latest of the stay; for a yes or no, at any time in it.",
-    "<N>d": "The latest of the last N days; for a yes or no, at any time in them.",
-    "<N>d-ago": "As it was N days ago.",
-}
-
-AFTER_THE_EVENT = frozenset({"first", "peak", "after", "discharge"})
-
-_DAYS = re.compile(r"(\d{1,5})d(-ago)?")
-
-
-def is_key(catalog: Catalog, key: str) -> bool:
-    name, at, selector = key.partition("@")
-    return name in catalog.definitions and (not at or selector in SELECTORS or bool(_DAYS.fullmatch(selector)))
 
 
 def with_inputs(catalog: Catalog, keys: Iterable[str]) -> set[str]:
@@ -66,8 +45,16 @@ class Facts:
         """Every key that was asked for."""
         self._now = Window(moment.time)
         self._selected: dict[tuple[str, Window], Fact] = {}
-        self.drugs = Drugs(self.records)
         self.stays: Stays = Stays(self.records)
+        self.drugs = Drugs(self.records, self.stays)
+        self.reactions: Reactions = Reactions(self.records, self.drugs)
+
+    @classmethod
+    def without_a_chart(cls, catalog: Catalog, moment: Moment, known: Mapping[str, Fact]) -> "Facts":
+        """These facts by key. Any other is not fetched."""
+        facts = cls(Chart(catalog, ""), moment)
+        facts.used = dict(known)
+        return facts
 
     def fork(self) -> "Facts":
         """For another question: the work done on the chart is shared, the keys used are not."""
@@ -83,13 +70,20 @@ class Facts:
     def __getitem__(self, key: str) -> Fact:
         if (fact := self.used.get(key)) is None:
             name, _, selector = key.partition("@")
-            if selector == "peak":
-                fact = self.peak(name, self.moment.time)
-            else:
-                window = self._window(selector) if selector else self._now
-                fact = self.select(name, window) if window else NOT_RECORDED
-            self.used[key] = fact
+            fact = self.used[key] = self._by_selector(name, selector) if selector else self.select(name, self._now)
         return fact
+
+    def _by_selector(self, name: str, selector: str) -> Fact:
+        if selector == "peak":
+            return self.peak(name, self.moment.time)
+        if selector == "ordered":
+            return select_order(self.records, name)
+        if selector == "allergy":
+            return self.reactions.allergy(name)
+        if selector == "stopped":
+            return self.reactions.stopped(name)
+        window = self._window(selector)
+        return self.select(name, window) if window else NOT_RECORDED
 
     def select(self, name: str, window: Window) -> Fact:
         if (fact := self._selected.get((name, window))) is None:
@@ -145,9 +139,13 @@ class Facts:
 
     def _window(self, selector: str) -> Window | None:
         now, index = self.moment.time, self.index
-        if days := _DAYS.fullmatch(selector):
-            then = now - int(days[1]) * DAY
-            return Window(then) if days[2] else Window(now, then, during=True)
+        if days := days_of(selector):
+            if not days.anchor:
+                return days.window(now)
+            anchor = self.select(days.anchor, self._now).time
+            return days.window(now, anchor) if anchor else None
+        if selector == "lowest":
+            return Window(now, pick="lowest")
         if selector == "baseline":
             return Window(min(now, index.start - TICK)) if index else self._now
         if selector in ("first", "after"):

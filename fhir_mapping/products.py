@@ -30,7 +30,7 @@ class Products:
         key = b"".join((resource.medicationCodeableConcept, resource.medicationReference, resource.contained))
         if (product := self._known.get(key)) is None:
             try:
-                product = _identified(self._chart.catalog, self._concepts(resource))
+                product = identified(self._chart.catalog, self._concepts(resource))
             except ValueError:
                 product = Product({UNIDENTIFIED}, [])
             self._known[key] = product
@@ -65,7 +65,7 @@ def is_local_route(catalog: Catalog, route: elements.Concept) -> bool:
     return LOCAL_ROUTE in _named(catalog, route, catalog.terminology.meanings(route))
 
 
-def _identified(catalog: Catalog, concepts: list[elements.Concept]) -> Product:
+def identified(catalog: Catalog, concepts: list[elements.Concept]) -> Product:
     named: set[str] = set()
     look_alikes: set[str] = set()
     for concept in concepts:

@@ -153,6 +153,8 @@ class Records:
             if (first := next(real, None)) is None:
                 continue
             concept, meanings = self._look_up(kind, code)
+            if concept and meanings:
+                meanings = self._narrowed_by_wording(concept, meanings)
             sounds = self.sounds_like(concept, kind) if concept else ()
             if kind == "Device" and concept and not (concept.wording() or self.catalog.terminology.systems_of(concept)):
                 self.unreadable.add(kind)
@@ -171,6 +173,13 @@ class Records:
                     into[meaning.fact].append(Mention(kind, same, meaning, _SOUNDS_LIKE_IT))
             if meanings and kind != "Condition":
                 self._index_by_reason(kind, same, meanings, into)
+
+    def _narrowed_by_wording(self, concept: elements.Concept, meanings: list[Meaning]) -> list[Meaning]:
+        """A code for any ventricular tachycardia leaves no doubt about a sustained one if it reads "non-sustained"."""
+        if all(meaning.role != "maybe" for meaning in meanings):
+            return meanings
+        ruled_out = {m.fact for m in self.catalog.history_words.find(concept.wording()) if m.role == "excludes"}
+        return [meaning for meaning in meanings if not (meaning.role == "maybe" and meaning.fact in ruled_out)]
 
     def _index_by_reason(
         self, kind: str, same: list[Resource], meanings: list[Meaning], into: defaultdict[str, list[Mention]]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fhir_mapping.catalog import Catalog, default_catalog
 from fhir_mapping.derived import DERIVED
-from fhir_mapping.mapper import SELECTORS
 from fhir_mapping.schema import Category, Drug, History, Quantity
+from fhir_mapping.selectors import SELECTORS
 from fhir_mapping.terminology import listed_codes
 from fhir_mapping.times import DAY
 

@@ -108,6 +108,13 @@ class Resource(Observation, gc=False):
     wasNotTaken: Any = None
     notGiven: Any = None
     wasNotGiven: Any = None
+    reportedBoolean: Any = None
+    statusReason: Raw = ABSENT
+    reasonEnded: Raw = ABSENT
+    reasonNotTaken: Raw = ABSENT
+    # AllergyIntolerance
+    substance: Raw = ABSENT
+    reaction: Raw = ABSENT
     # Medication
     ingredient: Raw = ABSENT
     form: Raw = ABSENT

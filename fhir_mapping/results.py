@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from math import inf
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -39,6 +39,8 @@ class Candidate(Struct, gc=False):
 
 
 def select_result(records: Records, name: str, window: Window) -> Fact:
+    if window.pick == "lowest":
+        return _lowest(records, name, window)
     dated, undated = _in_window(records, name, window, every=window.pick != "latest")
     look_back = records.catalog.windows[name]
     if undated and (spoiled := [each for each in undated if each.value is MALFORMED]):
@@ -67,6 +69,12 @@ def select_result(records: Records, name: str, window: Window) -> Fact:
     choices = () if isinstance(records.catalog.definitions[name], Quantity) else records.catalog.choices(name)
     unusable = next((fact for fact in facts if fact.value is None), None)
     return unusable or max(facts, key=lambda fact: choices.index(fact.value) if choices else float(fact.value or 0))
+
+
+def _lowest(records: Records, name: str, window: Window) -> Fact:
+    """Of those on hand: it serves to show that a result was once low, which part of a list can do."""
+    usable = [(fact.span[1], fact) for fact in series(records, name, window) if fact.span]
+    return min(usable, key=itemgetter(0))[1] if usable else _none_found(records, name, window)
 
 
 def series(records: Records, name: str, window: Window) -> list[Fact]:
@@ -204,12 +212,12 @@ def _agreed(records: Records, name: str, rivals: list[Candidate]) -> Fact:
         )
     )
     first = facts[0]
-    if first.value is None:
-        return first if all(fact.bounds == first.bounds for fact in facts) else replace(first, bounds=None)
-    if all(_same(first, fact) for fact in facts):
+    if first.value is not None and all(_same(first, fact) for fact in facts):
         return first
-    numbers = [fact.value for fact in facts if isinstance(fact.value, float)]
-    bounds = (min(numbers), max(numbers)) if numbers else None
+    ends = [end for fact in facts for end in fact.span or ()]
+    bounds = (min(ends), max(ends)) if len(ends) == 2 * len(facts) else None
+    if first.value is None:
+        return replace(first, bounds=bounds)
     return Fact(None, first.unit, first.time, first.source, Missing.CONFLICTING, bounds)
 
 

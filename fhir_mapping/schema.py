@@ -107,6 +107,20 @@ class System(Strict, frozen=True, kw_only=True):
     """Systems whose codes hold in this one too."""
 
 
+class ReactionWords(Strict, frozen=True, kw_only=True):
+    """Beginnings of words, as in `History.words`."""
+
+    reaction: tuple[str, ...]
+    """Show a problem to be about the drug that it names."""
+    cough: tuple[str, ...]
+    adverse: tuple[str, ...]
+    """Any other harm."""
+    clerical: tuple[str, ...]
+    """Reasons for stopping an order that say nothing against the drug."""
+    other_allergens: Answer
+    """What an allergy list may hold that is none of our drugs."""
+
+
 class Vocabulary(Strict, frozen=True, kw_only=True):
     systems: dict[str, System]
     windows: dict[str, float]
@@ -121,5 +135,6 @@ class Vocabulary(Strict, frozen=True, kw_only=True):
     """Words that show a diagnosis to be somebody else's, or absent."""
     local_routes: Answer
     """Routes and forms by which a drug does not act on the whole body."""
+    reactions: ReactionWords
     other_drugs: tuple[str, ...]
     """Drugs known to be none of ours. An order with no known name or code may be anything."""

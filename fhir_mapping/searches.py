@@ -24,6 +24,7 @@ SEARCHES = {
     "procedures": Search("Procedure"),
     "devices": Search("Device"),
     "service_requests": Search("ServiceRequest"),
+    "allergies": Search("AllergyIntolerance"),
     "medication_requests": Search("MedicationRequest"),
     "medication_statements": Search("MedicationStatement"),
     "medication_administrations": Search("MedicationAdministration"),

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import msgspec
 from msgspec.structs import replace
 
-from fhir_mapping.catalog import Catalog, default_catalog, shipped_definitions
+from fhir_mapping.catalog import Catalog, default_catalog, replaceable_facts, shipped_definitions
 from fhir_mapping.errors import InputError
 from fhir_mapping.files import read_bytes
 from fhir_mapping.schema import Answer, Category, Codes, Definition, Drug, History, Quantity, Strict, Vocabulary
@@ -104,8 +104,11 @@ def site_catalog(site: Site, folder: Path, orders: Mapping[str, str]) -> Catalog
         return default_catalog()
     shipped, vocabulary = shipped_definitions()
     definitions = dict(shipped)
+    taken = shipped.keys() - replaceable_facts() if site.definitions else set()
     for name in site.definitions:
-        definitions |= _own_definitions(folder / name, definitions, vocabulary)
+        own = _own_definitions(folder / name, taken, vocabulary)
+        definitions |= own
+        taken.update(own)
     vocabulary = _with_aliases(site, vocabulary, definitions)
     expanded = {
         name: [t for file in files for t in _expansion(folder / file)] for name, files in site.value_sets.items()

@@ -23,7 +23,7 @@ class Moment(Struct, frozen=True):
 class Window(Struct, frozen=True, gc=False):
     end: float
     start: float = -inf
-    pick: Literal["latest", "first", "peak"] = "latest"
+    pick: Literal["latest", "first", "peak", "lowest"] = "latest"
     during: bool = False
     """A yes or no is about the whole stretch, not only about its end."""
 
@@ -87,12 +87,19 @@ def verdict(episodes: Iterable[Episode], window: Window, moment: Moment, ever: b
             sure.append((episode.begin.start, episode.resource.source, episode))
         elif answer is not False:
             doubt = episode.doubt or _DATES_UNCLEAR
-            doubts.append(Fact(reason=doubt.reason, note=doubt.note, source=episode.resource.source))
+            # An acute code that was written down in the window, or wording that is dated in it, is likely from then.
+            is_dated = window.during and episode.begin.text and not episode.is_history and (answer or not episode.doubt)
+            time = episode.begin if is_dated else None
+            doubts.append(Fact(reason=doubt.reason, note=doubt.note, source=episode.resource.source, time=time))
     # By time and then by id, so that the order of the resources cannot matter.
     if sure:
         _, source, episode = max(sure, key=lambda found: found[:2])
         return Fact(True, time=episode.begin if episode.begin.text else None, source=source)
-    return min(doubts, key=lambda doubt: (doubt.reason, doubt.source)) if doubts else None
+    return weightiest(doubts) if doubts else None
+
+
+def weightiest(doubts: Iterable[Fact]) -> Fact:
+    return min(doubts, key=lambda doubt: (not doubt.time, doubt.reason, doubt.source))
 
 
 _DATES_UNCLEAR = Fact(reason=Missing.NOT_RECORDED, note="on the chart, but its dates do not settle it")

@@ -7,7 +7,7 @@ from fhir_mapping import elements
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.facts import Fact, Missing
 from fhir_mapping.resources import Valued
-from fhir_mapping.schema import Quantity
+from fhir_mapping.schema import Quantity, Value
 from fhir_mapping.units import Units, UnknownUnit
 
 UCUM = "http://unitsofmeasure.org"
@@ -17,6 +17,7 @@ _NUMBER = r"\d+(?:\.\d+|,(?!\d{3}(?!\d))\d+)?"
 _TYPED = re.compile(
     rf"(<=|>=|<|>)?\s*({_NUMBER})(?:\s*(?:-|\N{{EN DASH}}|to)\s*({_NUMBER}))?\s*([^\d\s,.].*|10[*^].*)?"
 )
+_FROM_TO = re.compile(r"[-/\N{EN DASH}]|\b(?:to|or|bis)\b", re.IGNORECASE)
 
 
 def has_value(part: Valued) -> bool:
@@ -97,9 +98,12 @@ def _converted(amount: elements.Amount, units: Units) -> float:
 
 def _answer(catalog: Catalog, name: str, part: Valued) -> Fact:
     if part.valueCodeableConcept:
-        answers = catalog.coded_answers(name, elements.concept(part.valueCodeableConcept))
-        if len(answers) != 1:
-            return Fact(reason=Missing.CONFLICTING if answers else Missing.UNMAPPED)
+        concept = elements.concept(part.valueCodeableConcept)
+        answers = catalog.coded_answers(name, concept)
+        if not answers:
+            return _between_classes(catalog, name, concept.wording())
+        if len(answers) > 1:
+            return Fact(reason=Missing.CONFLICTING, bounds=_class_bounds(answers))
         (answer,) = answers
         return Fact(reason=Missing.NOT_RECORDED, note="recorded as unknown") if answer is None else Fact(answer)
     if part.valueQuantity:
@@ -112,7 +116,24 @@ def _answer(catalog: Catalog, name: str, part: Valued) -> Fact:
     if not typed:
         return _no_value(part)
     answer = catalog.answer(name, typed)
-    return Fact(reason=Missing.UNMAPPED) if answer is None else Fact(answer)
+    return _between_classes(catalog, name, [typed]) if answer is None else Fact(answer)
+
+
+def _between_classes(catalog: Catalog, name: str, texts: list[str]) -> Fact:
+    """Such as "NYHA II-III"."""
+    for text in texts:
+        ends = _FROM_TO.split(text[:80])
+        if len(ends) == 2 and (bounds := _class_bounds({catalog.answer(name, end) for end in ends})):
+            return Fact(reason=Missing.BOUND_ONLY, bounds=bounds)
+    return Fact(reason=Missing.UNMAPPED)
+
+
+def _class_bounds(answers: set[Value | None]) -> tuple[float, float] | None:
+    """Only neighbours: "2/4" may mean the second of four."""
+    numbers = sorted(answer for answer in answers if type(answer) is int)
+    if len(answers) == len(numbers) == 2 and numbers[1] - numbers[0] == 1:
+        return numbers[0], numbers[1]
+    return None
 
 
 def _no_value(part: Valued) -> Fact:

@@ -15,8 +15,8 @@ from clinical_questions.assessor import Asked, Assessor
 from clinical_questions.question import Mode, Question
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.errors import InputError
-from fhir_mapping.mapper import is_key
 from fhir_mapping.schema import Strict
+from fhir_mapping.selectors import is_key
 from fhir_mapping.site import Site, one_of, read_toml, site_catalog, split_token
 from heartcard.engines.settings import Hl7Settings, LookupSettings
 from models_onnx.manifest import Manifest

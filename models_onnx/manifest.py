@@ -81,6 +81,8 @@ class Timing(Part, frozen=True, kw_only=True):
     """How much older than the newest input another may be."""
     may_be_newer: tuple[str, ...] = ()
     """Inputs that never count as the newest, so that a fresh one does not age the rest."""
+    seldom_measured: dict[str, int] = {}
+    """Inputs with an age limit of their own, in place of both limits above."""
 
 
 class Groups(Part, frozen=True, kw_only=True):

@@ -96,7 +96,7 @@ def _gap_faults(manifest: Manifest) -> Iterator[str]:
             yield f"input {given.fact} depends on {given.no_if_known}, which is not an input"
         if manifest.missing == "range" and not (given.required or given.choices or len(given.probes) > 1):
             yield f"input {given.fact} needs probes, or its absence cannot give a range"
-    if manifest.timing and (unknown := set(manifest.timing.may_be_newer) - set(keys)):
+    if manifest.timing and (unknown := {*manifest.timing.may_be_newer, *manifest.timing.seldom_measured} - set(keys)):
         yield f"its timing names {min(unknown)}, which is not an input"
     if not manifest.stepwise:
         return

@@ -14,9 +14,11 @@ def too_old(timing: Timing, inputs: Mapping[str, Fact], now: float | None) -> tu
     taken = {key: fact.time.start for key, fact in usable.items() if fact.time}
     newest = max([time for key, time in taken.items() if key not in timing.may_be_newer], default=None)
     limits = [(now, timing.days_old), (newest, timing.days_apart)]
-    # Whole days, so that a date with no hour is not a day older than the same date with one.
-    return tuple(
-        key
-        for key, time in taken.items()
-        if any(end is not None and (end - time) // DAY > days for end, days in limits)
-    )
+    old = []
+    for key, time in taken.items():
+        own = timing.seldom_measured.get(key)
+        applying = limits if own is None else [(now, own), (newest, own)]
+        # Whole days, so that a date with no hour is not a day older than the same date with one.
+        if any(end is not None and (end - time) // DAY > days for end, days in applying):
+            old.append(key)
+    return tuple(old)

@@ -85,7 +85,7 @@ def _refuse_uneven_follow_up(tally: Counter[str]) -> None:
 
 
 def _cohort(arguments: Namespace, assessor: "Assessor") -> "Cohort":
-    from fhir_mapping.mapper import AFTER_THE_EVENT, is_key
+    from fhir_mapping.selectors import AFTER_THE_EVENT, is_key
     from fhir_mapping.site import one_of
     from heartcard.api import moment_of
     from heartcard.commands.record import period_of

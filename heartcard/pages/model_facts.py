@@ -8,8 +8,8 @@ from clinical_questions.wording import capitalised, horizon_text, label_of, list
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.derived import DERIVED
 from fhir_mapping.formulas import FORMULAS
-from fhir_mapping.mapper import SELECTORS, is_key
 from fhir_mapping.schema import Drug, History
+from fhir_mapping.selectors import SELECTORS, is_key
 from fhir_mapping.times import DAY
 from heartcard.pages.pictures import scale_of
 from models_onnx.manifest import Input, Interval, Manifest, Performance, Timing
@@ -134,6 +134,8 @@ def _timing(timing: Timing, catalog: Catalog) -> Iterator[str]:
     )
     if names := [lowered(_name(catalog, key)) for key in timing.may_be_newer]:
         yield f"A newer {listed(names, 'or')} does not make the others too old."
+    for key, days in timing.seldom_measured.items():
+        yield f"{_name(catalog, key)} is measured less often, and may be up to {days} days old."
     yield "These limits are ours, not the authors'."
 
 
@@ -191,7 +193,7 @@ def _reading(name: str, selector: str, catalog: Catalog, timing: Timing | None) 
     if isinstance(definition, History | Drug):
         yield "From medication lists." if isinstance(definition, Drug) else "From diagnoses, procedures and devices."
     elif selector in ("", "baseline") and (name in FORMULAS or name not in DERIVED):
-        days = min(catalog.windows[name] / DAY, timing.days_old if timing else inf)
+        days = min(catalog.windows[name] / DAY, timing.seldom_measured.get(name, timing.days_old) if timing else inf)
         if isfinite(days):
             yield f"At most {days:g} days old."
     yield definition.note

@@ -9,10 +9,11 @@ from typing import Literal, NamedTuple
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.errors import InputError
 from fhir_mapping.history import episodes, none_found
-from fhir_mapping.mapper import Facts, is_key
+from fhir_mapping.mapper import Facts
 from fhir_mapping.records import Records, is_real
 from fhir_mapping.results import series
 from fhir_mapping.schema import Category, History, Value
+from fhir_mapping.selectors import is_key
 from fhir_mapping.timeline import Window
 from fhir_mapping.times import DAY, TICK, Span
 

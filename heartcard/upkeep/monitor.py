@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from clinical_questions.assessor import Assessor
 from clinical_questions.wording import label_of, lowered
-from fhir_mapping.mapper import is_key
+from fhir_mapping.selectors import is_key
 from heartcard.upkeep.cells import Block, Cells, Finding
 from heartcard.upkeep.drift import drift
 from heartcard.upkeep.outcomes import Outcomes

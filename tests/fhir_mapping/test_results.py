@@ -108,7 +108,7 @@ def test_what_is_no_result_is_passed_over(entry):
         ("mitral_regurgitation", [observation("18113-1", valueString="Grad II")], "unmapped"),
         ("nyha", [nyha(3)], 3),
         ("nyha", [observation(NYHA, valueCodeableConcept=concept("LA28405-1", LOINC))], 2),
-        ("nyha", [observation(NYHA, valueString="II-III")], "unmapped"),
+        ("nyha", [observation(NYHA, valueString="II-III")], "bound-only"),
         ("nyha", [observation(NYHA, valueInteger=4)], 4),
         ("nyha", [nyha(2, 100), condition("I50.13", 10, ICD10GM)], 3),
         ("nyha", [nyha(2, 100), condition(NYHA_CLASS[4], 10, clinical="resolved")], 2),

@@ -8,7 +8,7 @@ import pytest
 from clinical_questions.wording import label_of
 from fhir_mapping.catalog import default_catalog
 from fhir_mapping.facts import NOT_RECORDED, Fact
-from fhir_mapping.mapper import is_key
+from fhir_mapping.selectors import is_key
 from models_onnx.package import load_package, shipped_ids
 
 CATALOG = default_catalog()

@@ -97,18 +97,20 @@ def test_bounds_within_one_step_are_a_value_and_not_one_of_the_missing():
     ("days_ago", "too_old"),
     [
         (dict.fromkeys(KEYS, 30.9), []),
-        (dict.fromkeys(KEYS, 31), KEYS),
-        (dict.fromkeys(KEYS, 1) | {"albumin": 15.9}, []),
-        (dict.fromkeys(KEYS, 1) | {"albumin": 16}, ["albumin"]),
+        (dict.fromkeys(KEYS, 31) | {"albumin": 61}, KEYS),
+        (dict.fromkeys(KEYS, 1) | {"rdw": 15.9}, []),
+        (dict.fromkeys(KEYS, 1) | {"rdw": 16}, ["rdw"]),
+        (dict.fromkeys(KEYS, 1) | {"albumin": 60.9}, []),
+        (dict.fromkeys(KEYS, 1) | {"albumin": 61}, ["albumin"]),
         (dict.fromkeys(KEYS, 1) | {"diastolic_bp": 16}, ["diastolic_bp"]),
-        (dict.fromkeys(KEYS, 25) | {"albumin": 31}, ["albumin"]),
+        (dict.fromkeys(KEYS, 25) | {"rdw": 31}, ["rdw"]),
         # A fresh pressure does not age the blood results, but a fresh blood result does.
         (dict.fromkeys(BLOOD, 10) | {"diastolic_bp": 0}, []),
         (dict.fromkeys(BLOOD, 25) | {"diastolic_bp": 0}, []),
-        (dict.fromkeys(KEYS, 25) | dict.fromkeys(KEYS[:3], 0), KEYS[3:]),
+        (dict.fromkeys(KEYS, 25) | dict.fromkeys(KEYS[:3], 0), [key for key in KEYS[3:] if key != "albumin"]),
         # The others have no time, as if typed in.
         ({"albumin": 25}, []),
-        ({"albumin": 31}, ["albumin"]),
+        ({"rdw": 31}, ["rdw"]),
     ],
 )
 def test_an_input_outside_the_limits_of_time_counts_as_missing(days_ago, too_old):
@@ -119,7 +121,7 @@ def test_an_input_outside_the_limits_of_time_counts_as_missing(days_ago, too_old
 
 def test_with_no_as_of_time_inputs_are_old_only_beside_each_other():
     assert MODEL.estimate(dated(**dict.fromkeys(KEYS, 300))).risks[0].risk == SICK_RISK
-    assert MODEL.estimate(dated(rdw=300, albumin=320)).too_old == ("albumin",)
+    assert MODEL.estimate(dated(rdw=300, albumin=370)).too_old == ("albumin",)
 
 
 @pytest.mark.parametrize(
@@ -127,9 +129,9 @@ def test_with_no_as_of_time_inputs_are_old_only_beside_each_other():
     [
         (Fact(2.9, time=parse_time("2024-03-01", UTC)), ()),
         (Fact(2.9, time=parse_time("2024", UTC)), ("albumin",)),
-        (Fact(6.5, time=instant(NOW - 40 * DAY)), ("albumin",)),
-        (Fact(reason=Missing.BOUND_ONLY, bounds=(0.7, 1.5), time=instant(NOW - 40 * DAY)), ("albumin",)),
-        (Fact(reason=Missing.UNKNOWN_UNIT, time=instant(NOW - 40 * DAY)), ()),
+        (Fact(6.5, time=instant(NOW - 70 * DAY)), ("albumin",)),
+        (Fact(reason=Missing.BOUND_ONLY, bounds=(0.7, 1.5), time=instant(NOW - 70 * DAY)), ("albumin",)),
+        (Fact(reason=Missing.UNKNOWN_UNIT, time=instant(NOW - 70 * DAY)), ()),
     ],
 )
 def test_vague_dates_bounds_and_unusable_results(albumin, too_old):
@@ -247,7 +249,7 @@ def test_the_shipped_package_is_what_the_trees_compile_to(trees, tmp_path):
 
 
 def test_real_discharges(outside):
-    """In the raw files, 9 have no albumin and 1 ends on a pressure of 12. Five albumins are 18 to 132 days old."""
+    """In the raw files, 9 have no albumin and 1 ends on a pressure of 12. Five albumins are 18, 18, 35, 52 and 132 days old."""
     folder, charts = outside / "fhir/mimic-iii-heart-failure", []
     for row in csv.DictReader((folder / "discharges.csv").read_text().splitlines()):
         if row["hospice"] == "no":
@@ -258,8 +260,8 @@ def test_real_discharges(outside):
         return [model.estimate(chart, chart.moment.time) for chart in charts]
 
     gaps = Counter((estimate.missing, estimate.too_old) for estimate in estimates(MODEL))
-    assert gaps == {((), ()): 14, (("albumin",), ()): 9, (("albumin",),) * 2: 5, (("diastolic_bp",), ()): 1}
-    for days, single in ((7, 12), (30, 16), (90, 18)):
-        timing = Timing(days_old=days, days_apart=days, may_be_newer=("diastolic_bp",))
+    assert gaps == {((), ()): 18, (("albumin",), ()): 9, (("albumin",),) * 2: 1, (("diastolic_bp",), ()): 1}
+    for days, apart, single in ((7, 7, 12), (30, 14, 14), (90, 90, 18)):
+        timing = Timing(days_old=days, days_apart=apart, may_be_newer=("diastolic_bp",))
         answers = estimates(MODEL.described_by(replace(MODEL.manifest, timing=timing)))
         assert sum(estimate.risks[0].risk is not None for estimate in answers) == single
