@@ -10,7 +10,8 @@ from msgspec import Raw
 from cds_hooks.recording import Card, Outcome
 from clinical_questions.assessment import Action, Assessment
 from clinical_questions.assessor import Assessor
-from clinical_questions.narrative import Narrative, narrate
+from clinical_questions.narrative import Narrative
+from clinical_questions.short_card import for_a_card
 from fhir_mapping.chart import Chart
 
 TOPIC_SYSTEM = "urn:heartcard:question"
@@ -60,7 +61,7 @@ class CardWriter:
 
     def card(self, chart: Chart, assessment: Assessment, uuid: str) -> Card:
         """The indicator depends on what the user has seen before, and is added as the card is recorded."""
-        narrative = narrate(assessment, self._asked[assessment.question], self._catalog)
+        narrative = for_a_card(assessment, self._asked[assessment.question], self._catalog)
         card: Card = {
             "uuid": uuid,
             "summary": narrative.summary,

@@ -27,7 +27,7 @@ def gist(assessment: Assessment, server: str) -> str:
         assessment.event and (assessment.event.planned, assessment.event.time and assessment.event.time.day),
         [(each.model, each.status, each.group, each.groups) for each in assessment.estimates],
         sorted([(each.check, each.brief, each.due_now) for each in assessment.findings if each.status == "present"]),
-        sorted([(each.order, each.due_now) for each in assessment.actions]),
+        sorted([(each.order, each.due_now, *each.drugs) for each in assessment.actions]),
     )
     return blake2b(repr(parts).encode(), digest_size=12).hexdigest()
 

@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 MAX_MEDICATIONS = 30
 
-_DECIDE_SCOPE = frozenset({"patient", "conditions", "procedures", "devices", "service_requests", "given_facts"})
+_DECIDE_SCOPE = frozenset(
+    {"patient", "conditions", "procedures", "devices", "service_requests", "assessments", "given_facts"}
+)
 # FHIR's, at any length for Epic's sake. Anything else could change the query that it is put in.
 _ID = re.compile(r"[\w.-]+", re.ASCII)
 

@@ -20,6 +20,18 @@ class Action(Result, frozen=True, kw_only=True):
     why: str
     source: str
     due_now: bool = False
+    rule: str = ""
+    rules: tuple[str, ...] = ()
+    """Of a medication review, the rule behind each of its `drugs`."""
+    drugs: tuple[str, ...] = ()
+    """The classes that a medication review proposes."""
+    brief: str = ""
+    """For the summary line."""
+    routine: bool = False
+    """It is due for most patients, so a short card only names it."""
+    condition: str = ""
+    """It is offered only if this holds, which the chart does not say."""
+    check_first: tuple[str, ...] = ()
 
 
 class Finding(Result, frozen=True, kw_only=True):
@@ -29,6 +41,15 @@ class Finding(Result, frozen=True, kw_only=True):
     brief: str = ""
     """For the summary line."""
     due_now: bool = False
+    rule: str = ""
+
+
+class Withheld(Result, frozen=True, kw_only=True):
+    """Indicated, but not offered."""
+
+    rule: str
+    title: str
+    why: str
 
 
 class Event(Struct, frozen=True):
@@ -50,6 +71,7 @@ class Assessment(Struct, kw_only=True):
     estimates: tuple[Estimate, ...] = ()
     findings: tuple[Finding, ...] = ()
     actions: tuple[Action, ...] = ()
+    withheld: tuple[Withheld, ...] = ()
     advice: tuple[str, ...] = ()
     """Next steps that are not orders."""
     caveats: tuple[str, ...] = ()

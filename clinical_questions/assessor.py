@@ -1,14 +1,16 @@
 """From a chart and a moment to every question's assessment."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from traceback import extract_tb
 
 from clinical_questions.assessment import Action, Assessment
+from clinical_questions.leading import leading, old_results
 from clinical_questions.question import Case, Mode, Question, Scope
+from clinical_questions.rules.advice import RuleSet
 from clinical_questions.wording import label_of, lowered
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.chart import Chart
@@ -25,6 +27,9 @@ from models_onnx.runtime import Model
 
 log = logging.getLogger("heartcard")
 
+MISSING_INPUT = "missing-input"
+"""The id of the rule, common to all questions, that suggests a model's most telling missing test."""
+
 _HOSPICE = "hospice_or_comfort_care"
 _UNAVAILABLE = Reason(code="unavailable")
 
@@ -35,6 +40,11 @@ class Asked:
 
     question: Question
     models: Sequence[Model]
+    rules_off: Collection[str] = ()
+
+    @cached_property
+    def rules(self) -> RuleSet:
+        return RuleSet(self.question.rules, self.rules_off)
 
     @property
     def keys(self) -> list[str]:
@@ -56,7 +66,8 @@ class Assessor:
         self.asked = {each.question.id: each for each in asked}
 
     def facts_needed(self, modes: Mapping[str, Mode]) -> set[str]:
-        keys = [key for name, each in self.asked.items() if modes[name] != "off" for key in each.keys]
+        active = [asked for name, asked in self.asked.items() if modes[name] != "off"]
+        keys = [key for asked in active for key in (*asked.keys, *asked.rules.keys)]
         return with_inputs(self.catalog, ["age", _HOSPICE, *keys])
 
     def assess(self, chart: Chart, moment: Moment, modes: Mapping[str, Mode] | None = None) -> list[Assessment]:
@@ -89,9 +100,12 @@ def assess_question(asked: Asked, facts: Facts, at_bedside: bool) -> Assessment:
     try:
         question.advise(case, estimates)
         if scope.status == "in":
+            _apply_rules(asked, case)
             _offer_missing_test(asked, case, estimates)
+            _say_age_of_results(asked, case, estimates)
     except Exception as error:
         log_failure(question.id, error)
+        case.qualifier = "checks failed"
         case.caveats.append("A fault of ours stopped the checks and options, so some may be missing.")
     criteria = [
         each.fact
@@ -114,6 +128,7 @@ def assess_question(asked: Asked, facts: Facts, at_bedside: bool) -> Assessment:
         estimates=estimates,
         findings=tuple(case.findings),
         actions=tuple(case.actions),
+        withheld=tuple(case.withheld),
         advice=tuple(case.advice),
         caveats=tuple(case.caveats),
         qualifier=case.qualifier,
@@ -148,31 +163,70 @@ def _estimate(question: Question, model: Model, case: Case, hidden: tuple[Reason
     if case.planned and not AFTER_THE_EVENT.isdisjoint(model.selectors):
         return no_comment(model.manifest, Reason(code="too-early"))
     try:
-        return question.review(case, model.estimate(case.facts))
+        return question.review(case, model.estimate(case.facts, case.facts.moment.time))
     except Exception as error:
         log_failure(model.manifest.id, error)
         return no_comment(model.manifest, _UNAVAILABLE)
 
 
+def _apply_rules(asked: Asked, case: Case) -> None:
+    facts = case.facts
+    # All go on record, needed or not, so that the review page can run the rules again with values that are entered.
+    for key in asked.rules.keys:
+        facts[key]
+    advice = asked.rules.advise(facts)
+    offered = {action.order for action in case.actions}
+    case.findings += advice.findings
+    case.actions += [action for action in advice.actions if action.order not in offered]
+    case.advice += [line for line in advice.already_ordered if line not in case.advice]
+    case.withheld += advice.withheld
+
+
 def _offer_missing_test(asked: Asked, case: Case, estimates: Sequence[Estimate]) -> None:
     """The most telling input that nobody has measured, and that can still be measured."""
-    facts = case.facts
+    question = asked.question
+    if MISSING_INPUT in asked.rules_off:
+        return
+    # A short card has room only for a test that would narrow the figure on it.
+    leader = leading(question, estimates) if question.heading else None
     for estimate, model in zip(estimates, asked.models, strict=True):
-        settled_by = {given.fact: given.no_if_known for given in model.manifest.inputs}
         # A model that answers without an input does not need it.
         wanting = estimate.status != "answered" or model.manifest.missing == "range"
-        for missing in estimate.missing if wanting and estimate.model not in asked.question.detail_only else ():
-            key = settled_by.get(missing) or missing
-            name, _, selector = key.partition("@")
-            is_test = isinstance(facts.catalog.definitions[name], Observed) and (
-                name in FORMULAS or name not in DERIVED
+        is_shown = estimate.model not in question.detail_only and leader in (None, estimate)
+        if wanting and is_shown and (name := _missing_test(question, case.facts, estimate, model)):
+            label = lowered(label_of(case.facts.catalog, name))
+            title = model.manifest.title
+            why = f"Of its missing inputs, this would narrow {title} most."
+            action = Action(
+                rule=MISSING_INPUT,
+                order=name,
+                label=f"Obtain {label}",
+                routine=True,
+                why=why,
+                source=f"Input of {title}",
             )
-            too_late = facts.index and selector in ("baseline", "before", "event")
-            if is_test and facts[key].unmeasured and not too_late:
-                why = f"Of its missing inputs, this would narrow {model.manifest.title} most."
-                label = f"Obtain {lowered(label_of(facts.catalog, name))}"
-                case.offer(Action(order=name, label=label, why=why, source=f"Input of {model.manifest.title}"))
-                return
+            case.offer(action)
+            return
+
+
+def _missing_test(question: Question, facts: Facts, estimate: Estimate, model: Model) -> str | None:
+    settled_by = {given.fact: given.no_if_known for given in model.manifest.inputs}
+    for missing in estimate.missing:
+        key = settled_by.get(missing) or missing
+        name, _, selector = key.partition("@")
+        is_test = isinstance(facts.catalog.definitions[name], Observed) and (name in FORMULAS or name not in DERIVED)
+        too_late = facts.index and selector in ("baseline", "before", "event")
+        is_wanted = facts[key].unmeasured or key in estimate.too_old
+        if is_test and is_wanted and not too_late and name not in question.in_reports:
+            return name
+    return None
+
+
+def _say_age_of_results(asked: Asked, case: Case, estimates: Sequence[Estimate]) -> None:
+    if asked.question.heading and (leader := leading(asked.question, estimates)):
+        manifest = asked.models[estimates.index(leader)].manifest
+        if sentence := old_results(leader, manifest, case.facts):
+            case.caveats.insert(0, sentence)
 
 
 def log_failure(part: str, error: Exception) -> None:

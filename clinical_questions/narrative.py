@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from clinical_questions.assessment import Assessment
+from clinical_questions.assessment import Action, Assessment, Finding
 from clinical_questions.assessor import Asked
+from clinical_questions.leading import leading
 from clinical_questions.question import Question
 from clinical_questions.wording import fact_text, horizon_text, label_of, listed, lowered, percent, value_text
 from fhir_mapping.catalog import Catalog
@@ -40,11 +41,12 @@ class Narrative(NamedTuple):
 
 
 def narrate(assessment: Assessment, asked: Asked, catalog: Catalog) -> Narrative:
-    pairs = [(estimate, model.manifest) for estimate, model in zip(assessment.estimates, asked.models, strict=False)]
+    """Everything, at length."""
+    pairs = _pairs(assessment, asked)
     answered = [pair for pair in pairs if pair[0].status == "answered"]
-    leader = next((pair for pair in answered if pair[0].model not in asked.question.detail_only), None)
+    leader = leading_pair(assessment, asked)
     lead = list(assessment.caveats)
-    why_none = "" if leader else _why_none(assessment, pairs, catalog)
+    why_none = "" if leader else why_no_figure(assessment, asked, catalog)
     if not leader:
         lead.insert(0, f"No comment: {why_none}. {NOT_LOW_RISK}")
     elif leader[0].missing:
@@ -62,6 +64,7 @@ def narrate(assessment: Assessment, asked: Asked, catalog: Catalog) -> Narrative
         Section("Not assessed", _findings(assessment, "not-assessed")),
         Section("What drives it", list(drivers(*leader, catalog)) if leader else []),
         Section("Options", [*(f"{a.label}. {a.why} ({a.source})" for a in assessment.actions), *assessment.advice]),
+        Section("Not offered", [f"{item.title}: {item.why}." for item in assessment.withheld]),
         Section(
             "Estimates",
             [_estimate_line(*pair, asked.question, catalog) for pair in pairs] if assessment.estimates else [],
@@ -75,13 +78,26 @@ def narrate(assessment: Assessment, asked: Asked, catalog: Catalog) -> Narrative
     return Narrative(summary, " ".join(lead), [section for section in sections if section.lines])
 
 
+def _pairs(assessment: Assessment, asked: Asked) -> list[Pair]:
+    return [(estimate, model.manifest) for estimate, model in zip(assessment.estimates, asked.models, strict=False)]
+
+
+def leading_pair(assessment: Assessment, asked: Asked) -> Pair | None:
+    leader = leading(asked.question, assessment.estimates)
+    return next((pair for pair in _pairs(assessment, asked) if pair[0] is leader), None)
+
+
+def title_with_evidence(title: str, assessment: Assessment, leader: Pair | None) -> str:
+    if leader and leader[0].evidence == "simulated":
+        return f"[Demo: SIMULATED model] {title}"
+    if any(estimate.evidence == "simulated" and estimate.status == "answered" for estimate in assessment.estimates):
+        return f"[Demo: SIMULATED model in detail] {title}"
+    return title
+
+
 def _summary(assessment: Assessment, question: Question, leader: Pair | None, why_none: str) -> str:
     """The fullest wording that fits. Nothing is cut short, so no figure loses a digit."""
-    simulated = any(
-        estimate.evidence == "simulated" and estimate.status == "answered" for estimate in assessment.estimates
-    )
-    leads = leader and leader[0].evidence == "simulated"
-    title = ("[Demo: SIMULATED model] " if leads else "[Demo: SIMULATED model in detail] " * simulated) + question.title
+    title = title_with_evidence(question.title, assessment, leader)
     if not leader:
         wordings = [f"no comment ({why_none}). {NOT_LOW_RISK}", f"no comment. {NOT_LOW_RISK}"]
     elif question.fixed_summary:
@@ -89,12 +105,14 @@ def _summary(assessment: Assessment, question: Question, leader: Pair | None, wh
     else:
         estimate, manifest = leader
         ending = f"; {assessment.qualifier}" if assessment.qualifier else ""
-        figure, *more = filter(None, _headlines(estimate, manifest, question))
+        figure, *more = filter(None, headlines(estimate, manifest, question))
         wordings = [f"{figure} ({', '.join([manifest.title, *more])}){ending}", f"{figure} ({manifest.title}){ending}"]
         wordings += [f"{figure}{ending}", "the estimate is in the detail"]
-    briefs = [
-        lowered(each.brief) for each in sorted(assessment.findings, key=lambda each: not each.due_now) if each.brief
+    pressing: list[Finding | Action] = [
+        *assessment.findings,
+        *(action for action in assessment.actions if action.due_now),
     ]
+    briefs = [lowered(item.brief) for item in sorted(pressing, key=lambda item: not item.due_now) if item.brief]
     openings = [
         ", ".join(briefs[:shown]) + (f", {len(briefs) - shown} more" if shown < len(briefs) else "") + "; "
         for shown in range(len(briefs), 0, -1)
@@ -114,7 +132,7 @@ def is_range(estimate: Estimate) -> bool:
     return estimate.points_low is not None or any(risk.low != risk.high for risk in estimate.risks)
 
 
-def _headlines(estimate: Estimate, manifest: Manifest, question: Question) -> tuple[str, ...]:
+def headlines(estimate: Estimate, manifest: Manifest, question: Question) -> tuple[str, ...]:
     """The first that is not empty leads the summary."""
     group = group_text(estimate, manifest)
     if manifest.cut_offs and estimate.group and estimate.group in question.verdicts:
@@ -148,7 +166,8 @@ def group_text(estimate: Estimate, manifest: Manifest) -> str:
     return f"{names} group" if names and not names.startswith("not ") else names
 
 
-def _why_none(assessment: Assessment, pairs: list[Pair], catalog: Catalog) -> str:
+def why_no_figure(assessment: Assessment, asked: Asked, catalog: Catalog) -> str:
+    pairs = _pairs(assessment, asked)
     if assessment.why or not pairs:
         return assessment.why or _DECLINED["unavailable"]
     return declined_text(pairs[0][0].reasons, pairs[0][1], catalog)

@@ -6,13 +6,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from clinical_questions.assessment import Action, Event, Finding
+from clinical_questions.assessment import Action, Event, Finding, Withheld
+from clinical_questions.rules.rule import Rule
 from clinical_questions.wording import label_of, lowered, stated
-from fhir_mapping.facts import Missing
+from fhir_mapping.facts import Fact, Missing
 from fhir_mapping.history import is_ordered
 from fhir_mapping.mapper import Facts
 from fhir_mapping.timeline import Window
 from models_onnx.estimate import Estimate
+from models_onnx.manifest import Criterion
 
 Mode = Literal["on", "silent", "off"]
 """`silent`: assessed and recorded, with no card."""
@@ -37,6 +39,7 @@ class Case:
     """A clinician will see this on a card. Not so offline or in silent mode."""
     findings: list[Finding] = field(default_factory=list)
     actions: list[Action] = field(default_factory=list)
+    withheld: list[Withheld] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
     qualifier: str = ""
@@ -88,6 +91,8 @@ class Question:
     """Those that it reads besides its models' inputs, so that the EHR is asked for them."""
     scope: Callable[[Facts], Scope]
     advise: Callable[[Case, Sequence[Estimate]], None] = lambda case, estimates: None
+    rules: tuple[Rule, ...] = ()
+    """The most pressing first. The facts that they read need not be listed in `facts`."""
     review: Callable[[Case, Estimate], Estimate] = lambda case, estimate: estimate
     """May decline or trim an estimate that does not suit the moment."""
     exclusions: tuple[str, ...] = ()
@@ -96,6 +101,15 @@ class Question:
     """Simulated models, which join in the demo."""
     detail_only: tuple[str, ...] = ()
     """Models that never lead the summary."""
+    stand_in: str = ""
+    """A model that leads in place of an earlier one whose range is wide."""
+    model_limits: tuple[Criterion, ...] = ()
+    """Added to the population of every model that is not named in `unlimited`, here or in the site file."""
+    unlimited: tuple[str, ...] = ()
+    in_reports: tuple[str, ...] = ()
+    """Inputs that are never suggested as a test, because a missing one is usually in a report that we cannot read."""
+    heading: Callable[[Mapping[str, Fact]], str] | None = None
+    """Opens the summary. A question that has one gets the short card, and the rest goes on the review page."""
     verdicts: Mapping[str, str] = field(default_factory=dict)
     """Words for the groups `low` and `high` of a model with two cut-offs."""
     outcome: str = ""

@@ -3,6 +3,7 @@
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.facts import Fact, Missing
 from fhir_mapping.schema import Drug, History, Quantity, Value
+from fhir_mapping.selectors import days_of
 
 WHY_MISSING = {
     Missing.NOT_RECORDED: "not found in the records read",
@@ -28,7 +29,23 @@ _UNITS = {
 }
 _ROMAN = {1: "I", 2: "II", 3: "III", 4: "IV"}
 _ABBREVIATIONS = {"vf_vt": "VF or pulseless VT", "pea": "PEA", "icu": "intensive care", "af": "AF"}
-_WHEN = {"baseline": "at baseline", "before": "beforehand", "first": "first afterwards", "after": "afterwards"}
+_WHEN = {
+    "baseline": "at baseline",
+    "before": "beforehand",
+    "first": "first afterwards",
+    "after": "afterwards",
+    "lowest": "lowest ever",
+    "allergy": "allergy or intolerance",
+    "stopped": "on hold, or stopped for a reason",
+}
+_IN_DAYS = {
+    "": "{label} in the last {days} days",
+    "ago": "{label} as of {days} days before {anchor}",
+    "lowest": "{label} (lowest of {days} days)",
+    "before": "{label} since {days} days before {anchor}",
+    "after": "{label} since {days} days after {anchor}",
+    "around": "{label} within {days} days of {anchor}",
+}
 
 
 def lowered(label: str) -> str:
@@ -39,7 +56,8 @@ def lowered(label: str) -> str:
 
 
 def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    """eGFR stays eGFR."""
+    return text if text[:1].islower() and text[1:2].isupper() else text[:1].upper() + text[1:]
 
 
 def listed(parts: list[str], joiner: str = "and") -> str:
@@ -51,8 +69,9 @@ def label_of(catalog: Catalog, key: str) -> str:
     label = catalog.definitions[name].label
     if selector in ("", "event"):
         return label
-    if selector.endswith("d") and selector[:-1].isdigit():
-        return f"{label} in the last {selector[:-1]} days"
+    if days := days_of(selector):
+        anchor = f"the latest {lowered(catalog.definitions[days.anchor].label)}" if days.anchor else "now"
+        return _IN_DAYS[days.way].format(label=label, days=days.number, anchor=anchor)
     return f"{label} ({_WHEN.get(selector, selector)})"
 
 
@@ -95,6 +114,8 @@ def fact_text(catalog: Catalog, key: str, fact: Fact) -> str:
         if fact.bounds[1] == definition.plausible[1]:
             return f"known only as at least {low}"
         return f"known only as at most {high}" if fact.bounds[0] == definition.plausible[0] else f"{low} to {high}"
+    if fact.bounds:
+        return " to ".join(value_text(catalog, name, bound) for bound in fact.bounds)
     return fact.note or WHY_MISSING[fact.reason or Missing.NOT_RECORDED]
 
 

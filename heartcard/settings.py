@@ -10,8 +10,9 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from clinical_questions import af_ablation, cardiac_arrest, heart_failure, tavi
-from clinical_questions.assessor import Asked, Assessor
+from clinical_questions import af_ablation, cardiac_arrest, tavi
+from clinical_questions.assessor import MISSING_INPUT, Asked, Assessor
+from clinical_questions.heart_failure import question as heart_failure
 from clinical_questions.question import Mode, Question
 from fhir_mapping.catalog import Catalog
 from fhir_mapping.errors import InputError
@@ -21,6 +22,7 @@ from fhir_mapping.site import Site, one_of, read_toml, site_catalog, split_token
 from heartcard.engines.settings import Hl7Settings, LookupSettings
 from models_onnx.manifest import Manifest
 from models_onnx.package import load_package, shipped_ids
+from models_onnx.runtime import Model
 
 QUESTIONS = (heart_failure.QUESTION, tavi.QUESTION, af_ablation.QUESTION, cardiac_arrest.QUESTION)
 HOOKS = ("patient-view", "encounter-discharge", "order-sign")
@@ -28,10 +30,15 @@ HOOKS = ("patient-view", "encounter-discharge", "order-sign")
 
 class QuestionSettings(Strict, frozen=True, kw_only=True, rename="kebab"):
     models: tuple[str, ...] | None = None
+    unlimited: tuple[str, ...] = ()
     mode: Mode | None = None
     patient_view: Mode | None = None
     encounter_discharge: Mode | None = None
     order_sign: Mode | None = None
+
+
+class RuleSettings(Strict, frozen=True, kw_only=True):
+    off: tuple[str, ...] = ()
 
 
 class ClientSettings(Strict, frozen=True, kw_only=True):
@@ -49,6 +56,7 @@ class Settings(Site, frozen=True, kw_only=True):
     discharge_order_codes: tuple[str, ...] = ()
     question_modules: tuple[str, ...] = ()
     questions: dict[str, QuestionSettings] = {}
+    rules: RuleSettings = RuleSettings()
     orders: dict[str, str] = {}
     clients: dict[str, ClientSettings] = {}
     public_url: str | None = None
@@ -111,12 +119,16 @@ def set_up(settings: Settings, folder: Path, replicas: bool = False) -> Setup:
     questions = {question.id: question for question in (*QUESTIONS, *map(_imported, settings.question_modules))}
     for name in settings.questions:
         one_of("questions", name, questions)
+    rule_ids = {MISSING_INPUT, *(rule.id for question in questions.values() for rule in question.rules)}
+    for rule_id in settings.rules.off:
+        one_of("rules.off", rule_id, rule_ids)
     asked = []
     modes: dict[str, dict[str, Mode]] = {hook: {} for hook in HOOKS}
     for name, question in questions.items():
         chosen = settings.questions.get(name, QuestionSettings())
         packages = question.models if chosen.models is None else chosen.models
-        asked.append(_asked(question, dict.fromkeys(packages + question.replicas * replicas), catalog, folder))
+        models = _models(question, dict.fromkeys(packages + question.replicas * replicas), catalog, folder)
+        asked.append(_checked(Asked(question, _limited(question, models, chosen), settings.rules.off), catalog))
         for hook in HOOKS:
             modes[hook][name] = asdict(chosen)[hook.replace("-", "_")] or chosen.mode or question.mode
     order_codes = {name: _code(f"orders.{name}", token, catalog) for name, token in settings.orders.items()}
@@ -142,7 +154,7 @@ def _imported(module: str) -> Question:
     return question
 
 
-def _asked(question: Question, packages: Iterable[str], catalog: Catalog, folder: Path) -> Asked:
+def _models(question: Question, packages: Iterable[str], catalog: Catalog, folder: Path) -> list[Model]:
     key = f"questions.{question.id}.models"
     try:
         models = [load_package(name if name in shipped_ids() else folder / name, catalog) for name in packages]
@@ -150,7 +162,23 @@ def _asked(question: Question, packages: Iterable[str], catalog: Catalog, folder
         raise InputError(f"{key}: {error}") from None
     if not models or len({model.manifest.id for model in models}) < len(models):
         raise InputError(f'{key}: list at least one model, and each id once; to have no card, set mode = "off"')
-    asked = Asked(question, models)
+    return models
+
+
+def _limited(question: Question, models: list[Model], chosen: QuestionSettings) -> list[Model]:
+    """A package does not say whom its cohort left out, so one that is not known to fit everybody gets the limits."""
+    for name in chosen.unlimited:
+        one_of(f"questions.{question.id}.unlimited", name, [model.manifest.id for model in models])
+
+    def fits_everybody(manifest: Manifest) -> bool:
+        is_ours = manifest.id in question.unlimited and manifest.evidence == "published"
+        return is_ours or manifest.id in chosen.unlimited or not question.model_limits
+
+    return [model if fits_everybody(model.manifest) else model.limited_to(question.model_limits) for model in models]
+
+
+def _checked(asked: Asked, catalog: Catalog) -> Asked:
+    key = f"questions.{asked.question.id}.models"
     if undefined := [fact for fact in dict.fromkeys(asked.keys) if not is_key(catalog, fact)]:
         raise InputError(
             f"{key}: these inputs are not defined facts, so no chart can supply them: {', '.join(undefined)}; "

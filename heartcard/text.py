@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from clinical_questions.assessment import Assessment
 from clinical_questions.assessor import Assessor
-from clinical_questions.narrative import narrate
+from clinical_questions.short_card import in_full
 
 _WIDTH = 110
 
@@ -21,7 +21,7 @@ def _lines(assessment: Assessment, assessor: Assessor) -> Iterator[str]:
     elif assessment.status == "undetermined":
         yield f"{asked.question.title}: no card; cannot tell if it applies ({assessment.why or 'a fault of ours'})."
     else:
-        narrative = narrate(assessment, asked, assessor.catalog)
+        narrative = in_full(assessment, asked, assessor.catalog)
         yield narrative.summary
         yield from textwrap.wrap(narrative.lead, _WIDTH, initial_indent="  ", subsequent_indent="  ")
         for heading, lines in narrative.sections:

@@ -155,7 +155,8 @@ class Lookup:
         )
         assessments = await aside_if(is_heavy(chart), partial(assess, chart))
         in_scope = any(each.has_card or could_not_look(each) for each in assessments)
-        return Found(chart, not (in_scope and lacking(queries, prefetch, chart)))
+        # Without the allergies every figure stands, and the advice says that they were not checked.
+        return Found(chart, not (in_scope and lacking(queries, prefetch, chart).keys() - {"allergies"}))
 
     async def _matches(self, session: FhirSession, identifier: Identifier, assessor: Assessor) -> dict[str, Resource]:
         token = "|".join(re.sub(r"([\\,|$])", r"\\\1", part) for part in identifier)

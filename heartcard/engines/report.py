@@ -7,7 +7,8 @@ from typing import NamedTuple
 from cds_hooks.recording import Outcome
 from clinical_questions.assessment import Assessment
 from clinical_questions.assessor import Assessor
-from clinical_questions.narrative import NOT_LOW_RISK, Narrative, narrate
+from clinical_questions.narrative import NOT_LOW_RISK, Narrative
+from clinical_questions.short_card import in_full
 from clinical_questions.wording import horizon_text, percent
 from models_onnx.estimate import Estimate, Risk
 from models_onnx.manifest import Manifest, Output
@@ -67,7 +68,7 @@ def reports(outcomes: Iterable[Outcome], assessor: Assessor) -> Iterator[Report]
         asked = assessor.asked[assessment.question]
         title, results = asked.question.title, []
         if assessment.has_card:
-            narrative = narrate(assessment, asked, assessor.catalog)
+            narrative = in_full(assessment, asked, assessor.catalog)
             lines = dict(narrative.sections).get("Estimates", [])
             for estimate, model, line in zip(assessment.estimates, asked.models, lines, strict=True):
                 results.append(_result(estimate, model.manifest, line))

@@ -170,7 +170,8 @@ class SqlStore:
 def versions_of(assessor: Assessor, question: str) -> str:
     manifests = [model.manifest for model in assessor.asked[question].models]
     models = {each.id: {"version": each.version, "graph_sha256": each.graph_sha256} for each in manifests}
-    return msgspec.json.encode({"heartcard": metadata.version("heartcard"), "models": models}).decode()
+    rules = {"off": sorted(assessor.asked[question].rules_off)}
+    return msgspec.json.encode({"heartcard": metadata.version("heartcard"), "models": models, "rules": rules}).decode()
 
 
 def _feedback_row(item: Feedback, run: str | None) -> dict[str, Any]:

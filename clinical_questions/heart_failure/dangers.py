@@ -1,0 +1,267 @@
+"""Values and drugs to act on now, the most urgent first; and the checks that could not be made."""
+
+from clinical_questions.heart_failure.terms import (
+    ANGIOEDEMA,
+    BOTH_READ,
+    CREATININE_RISEN,
+    DIALYSIS,
+    GUIDELINES,
+    ON_ACEI,
+    ON_ARB,
+    ON_ARNI,
+    ON_BETA_BLOCKER,
+    ON_MRA,
+    ON_RASI,
+    ON_SGLT2,
+    PACED,
+    REDUCED,
+)
+from clinical_questions.rules.clauses import AnyOf, Surely
+from clinical_questions.rules.readings import Dated, Found, Fresh, Is, Lacking, Measured, Prescribed, Taking
+from clinical_questions.rules.rule import Danger, Remark, Rule
+from clinical_questions.rules.terms import PREGNANT, VITAL_SIGN
+from fhir_mapping.facts import Missing
+
+# Ours. A dangerous result that nobody has repeated matters for longer than a normal one reassures.
+_UNREPEATED = Fresh(at_discharge=30, in_clinic=90)
+_AGE_OF_RESULTS = "How old a result may be."
+
+_RAISES_POTASSIUM = (
+    ON_MRA | ON_RASI | Taking("potassium_supplement") | Taking("potassium_sparing_diuretic", "amiloride/triamterene")
+)
+_ARNI_LABEL = "Entresto prescribing information; ESC heart failure guideline 2021"
+_ARNI_READ = "The maker's information and the ESC's own text."
+
+RULES = (
+    Rule(
+        id="potassium-on-therapy",
+        title="High potassium on a drug that raises it",
+        says=Danger(
+            brief="potassium {potassium} on {taken}",
+            text="{potassium.stated} on {taken}. Repeat it now, and reduce or pause. Over 6.0, stop and get an ECG.",
+        ),
+        indication=Measured("potassium", ">=", 5.5, _UNREPEATED) & _RAISES_POTASSIUM,
+        source="ESC heart failure guideline 2026; AHA/ACC/HFSA 2022",
+        checked="The ESC's own text and the US pocket edition; the limit of 6.0 in NHS monitoring advice.",
+        ours=f"The US limit for an MRA, 5.5, is used for every such drug. {_AGE_OF_RESULTS}",
+    ),
+    Rule(
+        id="potassium-high",
+        title="High potassium",
+        says=Danger(brief="potassium {potassium}", text="{potassium.stated}. Repeat it now, and get an ECG."),
+        indication=Measured("potassium", ">=", 6, _UNREPEATED),
+        yields_to=("potassium-on-therapy",),
+        source="ESC heart failure guideline 2026",
+        checked="The ESC's own text, which gives both 5.5 and 6 for severe hyperkalaemia.",
+        ours=f"6.0 itself counts. {_AGE_OF_RESULTS}",
+    ),
+    Rule(
+        id="low-pressure",
+        title="Low blood pressure",
+        says=Danger(
+            brief="systolic {systolic_bp}",
+            text="{systolic_bp.stated}. Check perfusion, volume and symptoms, and review drugs that lower it.",
+        ),
+        indication=Measured("systolic_bp", "<", 90, VITAL_SIGN),
+        source="ESC heart failure guideline 2026; NHS monitoring advice",
+        checked="The ESC's own text for symptomless low pressure; the limit in secondary sources.",
+        ours=_AGE_OF_RESULTS,
+    ),
+    Rule(
+        id="slow-pulse",
+        title="Slow pulse",
+        says=Danger(
+            brief="pulse {heart_rate}",
+            text="{heart_rate.stated}. Get an ECG, and review any drug that slows the heart.",
+        ),
+        indication=Measured("heart_rate", "<", 50, VITAL_SIGN),
+        source="Published practical guidance on beta-blockers in heart failure",
+        checked="A secondary source.",
+        ours=f"It is flagged with or without symptoms, which are not read. {_AGE_OF_RESULTS}",
+    ),
+    Rule(
+        id="heart-block",
+        title="High-degree block with no pacemaker",
+        says=Danger(
+            brief="high-degree AV block, no pacemaker found",
+            text="High-degree AV block is on record, and no pacemaker was found in the records read. Review pacing, "
+            "and any drug that slows conduction.",
+        ),
+        indication=Found("high_degree_av_block")
+        & ~PACED
+        & ~Surely(Found("icd_present"))
+        & (ON_BETA_BLOCKER | Dated("high_degree_av_block@30d")),
+        source="Coreg prescribing information; ESC pacing guideline 2021",
+        checked="The maker's information and the ESC's own text.",
+        ours="An ICD is taken to be able to pace.",
+    ),
+    Rule(
+        id="pregnant-on-therapy",
+        title="Pregnancy on a drug that harms the fetus",
+        says=Danger(
+            brief="pregnancy on {taken}",
+            text="Pregnancy is on record, on {taken}: not for use in pregnancy. Get specialist advice today.",
+        ),
+        indication=PREGNANT & (ON_RASI | ON_MRA | ON_SGLT2 | Taking("aliskiren")),
+        source="ESC pregnancy guideline 2025",
+        checked="The ESC's own text.",
+        ours="An entry about a pregnancy counts for 300 days, unless a later one shows that it is over.",
+    ),
+    Rule(
+        id="arni-with-acei",
+        title="An ARNI with an ACE inhibitor",
+        says=Danger(
+            brief="ARNI with ACE inhibitor",
+            text="ARNI with an ACE inhibitor risks angioedema. Stop one, and leave 36 hours between them.",
+        ),
+        indication=ON_ARNI & ON_ACEI,
+        source=_ARNI_LABEL,
+        checked=_ARNI_READ,
+    ),
+    Rule(
+        id="arni-after-acei",
+        title="An ARNI that follows an ACE inhibitor closely",
+        says=Danger(
+            brief="ARNI just after ACE inhibitor",
+            text="An ARNI is starting just after an ACE inhibitor. Make sure of 36 hours between them.",
+        ),
+        indication=ON_ARNI & Found("acei@1d") & ~Found("arni@2d-ago"),
+        yields_to=("arni-with-acei",),
+        source=_ARNI_LABEL,
+        checked=_ARNI_READ,
+        ours="Times of doses are seldom on the chart, so whole days stand in for the 36 hours.",
+    ),
+    Rule(
+        id="angioedema-on-therapy",
+        title="Past angioedema on an ACE inhibitor or an ARNI",
+        says=Danger(
+            brief="past angioedema on {taken}",
+            text="Angioedema is on record, which bars the {taken} found. Review it today.",
+        ),
+        indication=ANGIOEDEMA & (ON_ACEI | ON_ARNI),
+        source="Entresto prescribing information; published practical guidance on ACE inhibitors",
+        checked="The maker's information, and a secondary source.",
+        ours="Angioedema of any cause counts.",
+    ),
+    Rule(
+        id="allergy-on-therapy",
+        title="An allergy to a class that is prescribed",
+        says=Danger(
+            brief="on a drug listed as an allergy",
+            text="An ACE inhibitor, ARB or SGLT2 inhibitor is prescribed, and an allergy or intolerance names the same "
+            "class. Check the reaction.",
+        ),
+        indication=(ON_ACEI & Found("acei@allergy") & ~Surely(Is("acei_reaction", ("cough",))))
+        | (ON_ARNI & Found("arni@allergy"))
+        | ((ON_ARB | ON_ARNI) & Found("plain_arb@allergy"))
+        | (ON_SGLT2 & Found("sglt2_inhibitor@allergy")),
+        yields_to=("angioedema-on-therapy",),
+        source="Heartcard's own rule",
+        checked="No guideline was read for it.",
+        ours="All of it. Beta-blockers and MRAs are left out, as another of the class is often tolerated.",
+    ),
+    Rule(
+        id="double-blockade",
+        title="An ARB on top of other blockade",
+        says=Danger(
+            brief="{taken} together", text="{taken} together risk kidney failure and high potassium. Stop one."
+        ),
+        indication=ON_ARB & (ON_ARNI | (ON_ACEI & ON_MRA)),
+        source=_ARNI_LABEL,
+        checked=_ARNI_READ,
+    ),
+    Rule(
+        id="harmful-with-reduced-lvef",
+        title="A drug that is harmful with a reduced LVEF",
+        says=Danger(brief="on {taken}", text="{taken}: harmful with a reduced LVEF. Stop or replace."),
+        indication=AnyOf(
+            tuple(map(Prescribed, ("diltiazem", "verapamil", "flecainide", "propafenone", "dronedarone")))
+        ),
+        hangs_on=(REDUCED,),
+        source="AHA/ACC/HFSA 2022",
+        checked="The US pocket edition (class 3: Harm).",
+    ),
+    Rule(
+        id="worsens-heart-failure",
+        title="A drug that worsens heart failure",
+        says=Danger(brief="on {taken}", text="{taken}: can worsen heart failure. Stop or replace."),
+        indication=Prescribed("nsaid", "NSAID")
+        | Prescribed("glitazone", "glitazone")
+        | Prescribed("saxagliptin")
+        | Prescribed("alogliptin"),
+        source=GUIDELINES,
+        checked=BOTH_READ,
+        ours="All count at any LVEF. The US guideline names them for a reduced one; the ESC omits alogliptin.",
+    ),
+    Rule(
+        id="kidney-on-mra",
+        title="Poor kidney function on an MRA",
+        says=Danger(
+            brief="poor kidney function on MRA",
+            text="{egfr.stated} on an MRA. Halve it; stop it if the eGFR is under 20 or potassium over 6.0.",
+        ),
+        indication=ON_MRA & Measured("egfr", "<", 30, _UNREPEATED),
+        contraindications=(DIALYSIS,),
+        source="NHS monitoring advice on spironolactone",
+        checked="A secondary source.",
+        ours=_AGE_OF_RESULTS,
+    ),
+    Rule(
+        id="kidney-on-rasi",
+        title="Failing kidneys on an ACE inhibitor, ARB, ARNI or MRA",
+        says=Danger(
+            brief="creatinine {creatinine} on {taken}",
+            text="{creatinine.stated} on {taken}: up by half, or with an eGFR of 15 or less. Review volume, "
+            "nephrotoxic drugs and doses.",
+        ),
+        indication=(ON_RASI | ON_MRA) & (CREATININE_RISEN | Measured("egfr", "<=", 15, _UNREPEATED)),
+        contraindications=(DIALYSIS,),
+        source="ESC heart failure guidelines 2021 and 2026",
+        checked="The ESC's own text.",
+        ours="The rise is from the lowest creatinine of 30 days, and counts only with an eGFR under 60.",
+    ),
+    Rule(
+        id="ketoacidosis-risk",
+        title="An SGLT2 inhibitor in type 1 diabetes or after ketoacidosis",
+        says=Danger(
+            brief="SGLT2 inhibitor with risk of ketoacidosis",
+            text="SGLT2 inhibitor with type 1 diabetes or recent ketoacidosis on record. Review it today.",
+        ),
+        indication=ON_SGLT2 & (Found("diabetes_type_1") | Dated("ketoacidosis@90d")),
+        source="ESC heart failure guideline 2026; prescribing information",
+        checked="The ESC's own text; the labels in a secondary source.",
+        ours="Ketoacidosis counts as recent for 90 days.",
+    ),
+)
+
+ANY_DANGER = tuple(rule.id for rule in RULES)
+"""For rules that keep out of a danger's way."""
+
+NOT_CHECKED = (
+    Rule(
+        id="drugs-not-read",
+        title="The drug list could not be read",
+        says=Remark(
+            status="not-assessed",
+            brief="drug checks incomplete",
+            text="Missing and harmful drugs were not all checked: {flecainide}.",
+        ),
+        # Hardly anybody takes flecainide, so what keeps it from being a no is a fault in the list.
+        indication=Lacking("flecainide", (Missing.NOT_FETCHED, Missing.UNMAPPED, Missing.UNREADABLE)).named(
+            "the drug list is incomplete, or holds a drug that cannot be identified"
+        ),
+        source="Heartcard's own rule",
+        checked="It makes no clinical claim.",
+    ),
+    Rule(
+        id="potassium-not-read",
+        title="The potassium could not be read",
+        says=Remark(
+            status="not-assessed", brief="potassium not checked", text="Potassium was not checked: {potassium}."
+        ),
+        indication=(ON_MRA | ON_RASI)
+        & Lacking("potassium", (Missing.NOT_FETCHED, Missing.UNKNOWN_UNIT, Missing.IMPLAUSIBLE, Missing.UNREADABLE)),
+        source="Heartcard's own rule",
+        checked="It makes no clinical claim.",
+    ),
+)

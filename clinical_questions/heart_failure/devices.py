@@ -1,0 +1,310 @@
+"""ICD and CRT: who is due for an evaluation, and who must wait."""
+
+from clinical_questions.heart_failure.dangers import ANY_DANGER
+from clinical_questions.heart_failure.drugs import CANNOT_TAKE_BETA_BLOCKER, CANNOT_TAKE_RASI
+from clinical_questions.heart_failure.terms import (
+    AORTIC_STENOSIS,
+    BOTH_READ,
+    DIAGNOSED,
+    DIALYSIS,
+    GUIDELINES,
+    LOW_LVEF,
+    ON_BETA_BLOCKER,
+    ON_INOTROPE,
+    ON_OTHER_BETA_BLOCKER,
+    ON_RASI,
+    REDUCED_LVEF,
+    REPLACED_HEART,
+    SEVERE_AORTIC_STENOSIS,
+)
+from clinical_questions.rules.clauses import AnyOf, Clause, FirstOf, Surely
+from clinical_questions.rules.readings import Dated, Found, Fresh, Is, Lacking, Measured, Suspected, Unmeasured
+from clinical_questions.rules.rule import Remark, Rule, Suggestion
+from clinical_questions.rules.terms import AT_DISCHARGE, PALLIATIVE, PREGNANT
+
+_LAST_YEAR = Fresh(365, 365)
+_LVEF_LOW = Measured("lvef", "<=", LOW_LVEF, _LAST_YEAR)
+_NO_ICD = ~Found("icd_present")
+_NO_CRT = ~Found("crt_present")
+
+SHORT_OUTLOOK = (Suspected("metastatic_cancer"), Suspected("dementia"), PALLIATIVE)
+_BARS_ANY_DEVICE = (*SHORT_OUTLOOK, REPLACED_HEART)
+_BARS_ANY_ICD = (
+    *_BARS_ANY_DEVICE,
+    Surely(Suspected("do_not_resuscitate") | Suspected("do_not_resuscitate@ordered")).named(
+        "a do-not-resuscitate entry"
+    ),
+)
+_DEVICE_CAUTIONS = (
+    Found("sepsis", check="that the infection has cleared"),
+    Found("malignancy", check="the outlook of the cancer"),
+    DIALYSIS,
+)
+
+
+def _short_of_therapy(then: str) -> Clause:
+    """A drug that cannot be taken need not be waited for."""
+    beta_blocker = ~Found(f"beta_blocker@{then}") & ~CANNOT_TAKE_BETA_BLOCKER
+    return beta_blocker | (~Found(f"acei_or_arb@{then}") & ~CANNOT_TAKE_RASI)
+
+
+_ON_THERAPY = ((ON_BETA_BLOCKER | CANNOT_TAKE_BETA_BLOCKER) & (ON_RASI | CANNOT_TAKE_RASI)).named(
+    "on a beta-blocker and an ACE inhibitor, ARB or ARNI, as far as they can be taken"
+)
+_FIRST_RECORDED_LATELY = Dated("heart_failure_months", "a first entry of heart failure in the last 3 months")
+# A beta-blocker and an ACE inhibitor alone may have been for hypertension.
+_TREATED_AS_HEART_FAILURE = Found("arni@90d-ago") | (Found("heart_failure_beta_blocker@90d-ago") & Found("mra@90d-ago"))
+_NEW_DIAGNOSIS = FirstOf(
+    (Measured("heart_failure_months", ">=", 3) | Measured("lvef@90d-ago", "<=", REDUCED_LVEF), False),
+    (Measured("heart_failure_months", "<", 3), True),
+    (_TREATED_AS_HEART_FAILURE, False),
+    (~DIAGNOSED, True),
+    (_FIRST_RECORDED_LATELY & (AT_DISCHARGE | ON_OTHER_BETA_BLOCKER), True),
+).named("a diagnosis of under 3 months", check="3 months since diagnosis")
+
+_RECENT_INFARCTION = Dated("myocardial_infarction@40d", check="40 days since any infarction")
+_WAITS = (
+    _RECENT_INFARCTION,
+    Dated("revascularization@90d", check="90 days since any revascularisation"),
+    Dated("valve_intervention@90d", check="90 days since any valve procedure"),
+    (~_ON_THERAPY | _short_of_therapy("90d-ago")).named("under 3 months of therapy", check="3 months of therapy"),
+    _NEW_DIAGNOSIS,
+)
+_STILL_WAITING = AnyOf(_WAITS).named("a waiting period that is not over")
+_LVEF_TOO_EARLY = (
+    Dated("myocardial_infarction@40d-before:lvef")
+    | Dated("revascularization@90d-before:lvef")
+    | Dated("valve_intervention@90d-before:lvef")
+    | _short_of_therapy("90d-ago:lvef")
+    | Surely(Measured("heart_failure_months@0d-ago:lvef", "<", 3) & ~Surely(Measured("lvef@90d-ago:lvef", "<=", 40)))
+).named("an LVEF from before the waiting periods ended", check="that the LVEF is from after the waiting periods")
+_MAY_RECOVER = (
+    SEVERE_AORTIC_STENOSIS,
+    Surely(Found("valve_intervention@ordered") | Found("revascularization@ordered")).named(
+        "a planned valve procedure or revascularisation"
+    ),
+    Surely(Found("takotsubo")),
+    PREGNANT,
+)
+_NOT_YET = (*_WAITS, _LVEF_TOO_EARLY, *_MAY_RECOVER, ON_INOTROPE)
+_RECOVERY_CAUTIONS = (
+    ON_OTHER_BETA_BLOCKER,
+    AORTIC_STENOSIS,
+    (Found("myocarditis") | Found("peripartum_cardiomyopathy")).named("whether the LVEF may still recover"),
+)
+_WAITS_OURS = (
+    "The 90 days after a valve procedure, and an LVEF of at most a year. Therapy means a beta-blocker and an ACE "
+    "inhibitor, ARB or ARNI; doses are not read. Metastases, dementia and palliative care leave the referral to the "
+    "clinician."
+)
+
+_ICD_LABEL = "Refer for ICD evaluation, if expected survival with good function exceeds one year"
+_PRIMARY = Suggestion(
+    order="icd_evaluation",
+    label=_ICD_LABEL,
+    brief="ICD referral due",
+    why="{lvef.stated}; no ICD found in the records read.",
+    due_now=True,
+)
+
+_SHOCKABLE = Found("ventricular_fibrillation") | Found("sustained_vt") | Is("arrest_rhythm", ("vf_vt",))
+_UNEXPLAINED_ARREST = Suspected("cardiac_arrest") & ~Surely(Is("arrest_rhythm", ("pea", "asystole")))
+_SIGN_OF_ARRHYTHMIA = (
+    _SHOCKABLE | Suspected("ventricular_fibrillation") | Suspected("sustained_vt") | _UNEXPLAINED_ARREST
+)
+_INFARCTION_AT_THE_TIME = FirstOf(
+    (Found("ventricular_fibrillation") & ~Found("myocardial_infarction@2d-around:ventricular_fibrillation"), False),
+    (Found("sustained_vt") & ~Found("myocardial_infarction@2d-around:sustained_vt"), False),
+    (Found("myocardial_infarction@2d-around:ventricular_fibrillation"), True),
+    (Found("myocardial_infarction@2d-around:sustained_vt"), True),
+    (Found("myocardial_infarction@2d-around:cardiac_arrest") & ~Surely(_SHOCKABLE), True),
+    (~Found("myocardial_infarction"), False),
+).named("an infarction within 48 hours of it", check="that it was not within 48 hours of an infarction")
+
+_LBBB = Found("lbbb")
+_QRS_FOR_CRT = (Measured("qrs_duration", ">=", 150) | (_LBBB & Measured("qrs_duration", ">=", 130))).named(
+    "the QRS is 130 ms or more with LBBB, or 150 without", check="the QRS is 130 ms or more"
+)
+_WIDE_QRS = (_QRS_FOR_CRT | (_LBBB & Lacking("qrs_duration"))).named("a QRS that is or may be wide enough for CRT")
+_LASTING_AF = Surely(Found("persistent_or_permanent_af") | Is("cardiac_rhythm", ("af",))).named(
+    "atrial fibrillation now", check="that biventricular capture can be assured in AF"
+)
+_DEVICE_IN_QUESTION = (_NO_ICD | (_NO_CRT & _WIDE_QRS)).named("an ICD or CRT may be wanted")
+_ECHO_SINCE = Surely(Found("echocardiogram@1d-after:lvef") & Found("echocardiogram@365d")).named(
+    "a later echocardiogram, whose LVEF was not found"
+)
+_DEVICE_RULES = ("icd-secondary", "icd-primary", "icd-primary-nyha-1", "crt")
+
+REFERRALS = (
+    Rule(
+        id="icd-secondary",
+        title="ICD evaluation after VF or sustained VT",
+        says=Suggestion(
+            order="icd_evaluation",
+            label=_ICD_LABEL,
+            brief="ICD referral due (secondary prevention)",
+            why="Secondary prevention after the arrhythmia or arrest on record, unless its cause was reversible. "
+            "No ICD found in the records read.",
+            due_now=True,
+        ),
+        indication=_SIGN_OF_ARRHYTHMIA & _NO_ICD,
+        hangs_on=(FirstOf((_SHOCKABLE, True)).named("it was VF or sustained VT"),),
+        contraindications=(_INFARCTION_AT_THE_TIME, *_BARS_ANY_ICD),
+        cautions=_DEVICE_CAUTIONS,
+        source="ESC ventricular arrhythmia guideline 2022; AHA/ACC/HRS 2017",
+        checked="The ESC's own text; the US guideline in a summary.",
+        ours="Metastases, dementia, palliative care or a do-not-resuscitate entry leave it to the clinician.",
+    ),
+    Rule(
+        id="icd-primary",
+        title="ICD evaluation for primary prevention",
+        says=_PRIMARY,
+        indication=_LVEF_LOW & _NO_ICD,
+        hangs_on=(Is("nyha", (2, 3)).named("NYHA II or III"),),
+        contraindications=(*_NOT_YET, *_BARS_ANY_ICD),
+        cautions=(*_RECOVERY_CAUTIONS, *_DEVICE_CAUTIONS),
+        yields_to=("icd-secondary",),
+        source=GUIDELINES,
+        checked=f"{BOTH_READ} The 90 days after revascularisation are from a summary of AHA/ACC/HRS 2017.",
+        ours=_WAITS_OURS,
+    ),
+    Rule(
+        id="icd-primary-nyha-1",
+        title="ICD evaluation for primary prevention in NYHA I",
+        says=_PRIMARY,
+        indication=Measured("lvef", "<=", 30, _LAST_YEAR)
+        & _NO_ICD
+        & Found("ischemic_etiology")
+        & Is("nyha", (1, 2, 3)),
+        contraindications=(*_NOT_YET, *_BARS_ANY_ICD),
+        cautions=(*_RECOVERY_CAUTIONS, *_DEVICE_CAUTIONS),
+        yields_to=("icd-secondary", "icd-primary"),
+        source="ESC ventricular arrhythmia guideline 2022; AHA/ACC/HFSA 2022",
+        checked=BOTH_READ,
+        ours=_WAITS_OURS,
+    ),
+    Rule(
+        id="crt",
+        title="CRT evaluation, or an upgrade",
+        says=Suggestion(
+            order="crt_evaluation",
+            label="Refer for CRT evaluation",
+            brief="CRT referral due",
+            why="{qrs_duration.stated}, with LBBB or from 150 ms. With an ICD this means CRT-D, or an upgrade.",
+            due_now=True,
+        ),
+        indication=_LVEF_LOW & _NO_CRT & _WIDE_QRS,
+        hangs_on=(Is("nyha", (2, 3, 4)).named("NYHA II to IV"), _QRS_FOR_CRT),
+        contraindications=(
+            *_NOT_YET,
+            *_BARS_ANY_DEVICE,
+            (_LASTING_AF & Surely(Is("nyha", (2,)))).named("AF in NYHA II, where only the US guideline supports CRT"),
+        ),
+        cautions=(
+            (Found("icd_present") | Found("pacemaker_present")).named("that the present device is not already CRT"),
+            _LASTING_AF,
+            *_RECOVERY_CAUTIONS,
+            *_DEVICE_CAUTIONS,
+        ),
+        source="ESC pacing guideline 2021; AHA/ACC/HFSA 2022",
+        checked=BOTH_READ,
+        ours=f"The ICD's waits are used for CRT too. {_WAITS_OURS}",
+    ),
+)
+
+RULES = (
+    Rule(
+        id="echo-after-waits",
+        title="A repeat echocardiogram once the waiting periods are over",
+        says=Suggestion(
+            order="echocardiogram",
+            label="Plan a repeat echocardiogram",
+            brief="repeat echo to plan",
+            why="Time it after 3 months of therapy, 40 days from any infarction and 90 from any coronary or valve "
+            "procedure.",
+        ),
+        indication=_LVEF_LOW & _DEVICE_IN_QUESTION & _STILL_WAITING & (_ON_THERAPY | _RECENT_INFARCTION),
+        contraindications=(*_BARS_ANY_DEVICE, SEVERE_AORTIC_STENOSIS),
+        yields_to=_DEVICE_RULES,
+        source="ESC heart failure guideline 2021; ESC ventricular arrhythmia guideline 2022; AHA/ACC/HFSA 2022",
+        checked=BOTH_READ,
+        ours=_WAITS_OURS,
+    ),
+    Rule(
+        id="echo-too-early",
+        title="A repeat echocardiogram, as the LVEF is from before the waits ended",
+        says=Suggestion(
+            order="echocardiogram",
+            label="Repeat the echocardiogram",
+            brief="repeat echo due",
+            why="{lvef.stated} is from before the waiting periods ended; a decision on a device needs a later one.",
+        ),
+        indication=_LVEF_LOW & _DEVICE_IN_QUESTION & ~Surely(_STILL_WAITING) & _LVEF_TOO_EARLY,
+        contraindications=(*_BARS_ANY_DEVICE, _ECHO_SINCE),
+        yields_to=_DEVICE_RULES,
+        source=GUIDELINES,
+        checked=BOTH_READ,
+        ours=_WAITS_OURS,
+    ),
+    Rule(
+        id="echo-too-old",
+        title="A repeat echocardiogram, as the LVEF is old",
+        says=Suggestion(
+            order="echocardiogram",
+            label="Repeat the echocardiogram",
+            brief="repeat echo due",
+            why="The latest LVEF is too old to decide on a device.",
+        ),
+        indication=Unmeasured("lvef", _LAST_YEAR)
+        & (Measured("lvef", "<=", LOW_LVEF) | (Lacking("lvef") & Measured("lvef@lowest", "<=", REDUCED_LVEF)))
+        & _DEVICE_IN_QUESTION,
+        contraindications=(*_BARS_ANY_DEVICE, _ECHO_SINCE),
+        source=GUIDELINES,
+        checked=BOTH_READ,
+        ours="The limit of a year.",
+    ),
+    Rule(
+        id="therapy-before-device",
+        title="Therapy comes before a device",
+        says=Remark(text="A primary-prevention ICD or CRT is decided on an LVEF from after 3 months of therapy."),
+        indication=_LVEF_LOW & _DEVICE_IN_QUESTION & ~_ON_THERAPY,
+        contraindications=(*_BARS_ANY_DEVICE, _SIGN_OF_ARRHYTHMIA),
+        yields_to=("echo-after-waits", *ANY_DANGER),
+        source=GUIDELINES,
+        checked=BOTH_READ,
+    ),
+    Rule(
+        id="wide-qrs",
+        title="A wide QRS, when CRT is not offered",
+        says=Remark(text="LBBB or a wide QRS: CRT may become an option if the LVEF stays at 35% or less on therapy."),
+        indication=_LVEF_LOW & _NO_CRT & _WIDE_QRS,
+        contraindications=_BARS_ANY_DEVICE,
+        yields_to=("crt",),
+        source="ESC pacing guideline 2021; AHA/ACC/HFSA 2022",
+        checked=BOTH_READ,
+    ),
+    Rule(
+        id="device-not-known",
+        title="Whether there is an ICD cannot be told",
+        says=Remark(
+            status="not-assessed",
+            brief="ICD need not checked",
+            text="An ICD may be indicated, but the records read do not confirm that no ICD is in place.",
+        ),
+        indication=(_LVEF_LOW | _SHOCKABLE) & Lacking("icd_present"),
+        contraindications=_BARS_ANY_ICD,
+        source="Heartcard's own rule",
+        checked="It makes no clinical claim.",
+    ),
+    Rule(
+        id="lvef-not-known",
+        title="The LVEF is not known",
+        says=Remark(
+            status="not-assessed",
+            text="LVEF: {lvef}. Enter it on the review page for advice on drugs and devices.",
+        ),
+        indication=~Surely(Measured("lvef", "<=", LOW_LVEF) | Measured("lvef", ">", LOW_LVEF)),
+        source="Heartcard's own rule",
+        checked="It makes no clinical claim. No echocardiogram is suggested, as the LVEF is usually in a report.",
+    ),
+)

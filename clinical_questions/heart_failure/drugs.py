@@ -1,0 +1,252 @@
+"""The four classes of drug: who lacks one, and who must not start it."""
+
+from clinical_questions.heart_failure.dangers import ANY_DANGER
+from clinical_questions.heart_failure.terms import (
+    ANGIOEDEMA,
+    AORTIC_STENOSIS,
+    CREATININE_RISEN,
+    DIAGNOSED,
+    DIALYSIS,
+    EVER_REDUCED,
+    GUIDELINES,
+    ON_ACEI,
+    ON_ARB,
+    ON_BETA_BLOCKER,
+    ON_INOTROPE,
+    ON_MRA,
+    ON_OTHER_BETA_BLOCKER,
+    ON_RASI,
+    ON_SGLT2,
+    PACED,
+    REPLACED_HEART,
+    SEVERE_AORTIC_STENOSIS,
+    SIGN_OF_REDUCED,
+    SYMPTOMATIC,
+)
+from clinical_questions.rules.clauses import Clause, Surely
+from clinical_questions.rules.readings import Found, Is, Measured, Sign, Suspected, Taking
+from clinical_questions.rules.rule import Remark, Rule, Suggestion
+from clinical_questions.rules.terms import AT_DISCHARGE, BLOOD_TEST, MAY_BE_PREGNANT, PALLIATIVE, VITAL_SIGN
+
+
+def _propose(drug: str, name: str, why: str = "", due_now: Clause | bool = False) -> Suggestion:
+    label = "Review guideline therapy"
+    return Suggestion(order="medication_review", label=label, drug=drug, brief=name, why=why, due_now=due_now)
+
+
+def _not_tolerated(drug: str, name: str) -> tuple[Clause, Clause]:
+    return (
+        Found(f"{drug}@allergy", f"an allergy or intolerance to {name}", check="allergies"),
+        Found(f"{drug}@stopped", f"{name} is on hold, or was stopped for a reason", check=f"why {name} was stopped"),
+    )
+
+
+def _blood_test(key: str, sign: Sign, limit: float) -> Clause:
+    return Measured(key, sign, limit, BLOOD_TEST, stands=True)
+
+
+def _vital_sign(key: str, sign: Sign, limit: float) -> Clause:
+    return Measured(key, sign, limit, VITAL_SIGN, stands=True)
+
+
+_SHOCK = (ON_INOTROPE | Surely(Taking("vasopressor") | Found("cardiogenic_shock"))).named(
+    "shock, an inotrope or a vasopressor"
+)
+_BARS_ANY_START = (_SHOCK, PALLIATIVE, REPLACED_HEART)
+_AMYLOID = Surely(Suspected("cardiac_amyloidosis"))
+_LIVER = Surely(Suspected("hepatic_insufficiency", "cirrhosis or liver failure"))
+_BREASTFEEDING = Surely(Suspected("breastfeeding"))
+_KIDNEY_INJURY = Found("acute_kidney_injury", check="recovery from the kidney injury")
+_PAST_HIGH_POTASSIUM = Found("hyperkalemia", check="the past hyperkalaemia")
+_POTASSIUM_GIVEN = (Taking("potassium_supplement") | Taking("potassium_sparing_diuretic")).named(
+    "the need for the potassium supplement or potassium-sparing diuretic"
+)
+_ASTHMA = Suspected("asthma")
+_RENAL_ARTERY_STENOSIS = Surely(Suspected("renal_artery_stenosis"))
+_EGFR_UNDER_30 = _blood_test("egfr", "<", 30)
+_POTASSIUM_OVER_5 = _blood_test("potassium", ">", 5)
+
+_BETA_BLOCKER_REACTION = _not_tolerated("beta_blocker", "a beta-blocker")
+_RASI_REACTION = _not_tolerated("acei_or_arb", "an ACE inhibitor, ARB or ARNI")
+
+CANNOT_TAKE_BETA_BLOCKER = Surely(_BETA_BLOCKER_REACTION[0] | _BETA_BLOCKER_REACTION[1] | _ASTHMA).named(
+    "a lasting bar to a beta-blocker"
+)
+CANNOT_TAKE_RASI = Surely(
+    _RASI_REACTION[0] | _RASI_REACTION[1] | ANGIOEDEMA | _RENAL_ARTERY_STENOSIS | _EGFR_UNDER_30 | DIALYSIS
+).named("a lasting bar to an ACE inhibitor, ARB or ARNI")
+
+_BARS_BETA_BLOCKER = (
+    _vital_sign("systolic_bp", "<", 90),
+    (Suspected("bradyarrhythmia") & ~PACED).named("heart block or sinus node disease with no pacemaker", "heart block"),
+    _ASTHMA,
+    Taking("diltiazem"),
+    Taking("verapamil"),
+    _AMYLOID,
+    _LIVER,
+    SEVERE_AORTIC_STENOSIS,
+    *_BARS_ANY_START,
+)
+_BETA_BLOCKER_READ = "The ESC's own text, the US guideline in a summary, and carvedilol's label."
+_BETA_BLOCKER_OURS = (
+    "A pulse under 60 bars a start. Carvedilol's bars, asthma and liver disease among them, are applied to the whole "
+    "class, as the choice of drug is then a specialist's. So are amyloidosis and severe aortic stenosis."
+)
+
+_BARS_RASI = (
+    MAY_BE_PREGNANT,
+    ANGIOEDEMA,
+    _vital_sign("systolic_bp", "<", 100),
+    _POTASSIUM_OVER_5,
+    _EGFR_UNDER_30,
+    CREATININE_RISEN,
+    DIALYSIS,
+    _RENAL_ARTERY_STENOSIS,
+    SEVERE_AORTIC_STENOSIS,
+    Surely(Suspected("hypertrophic_cardiomyopathy")),
+    _AMYLOID,
+    _LIVER,
+    Taking("aliskiren"),
+    *_BARS_ANY_START,
+)
+_RASI_CAUTIONS = (_KIDNEY_INJURY, _PAST_HIGH_POTASSIUM, _POTASSIUM_GIVEN, AORTIC_STENOSIS)
+_RASI_READ = "The ESC's own text and the ARNI's label; the US guideline and the other limits in summaries."
+_RASI_OURS = (
+    "Each limit is the strictest of the three kinds of drug, and a caution there is a bar here. After angioedema no "
+    "ARB is proposed. Severe aortic stenosis, hypertrophic cardiomyopathy, amyloidosis and cirrhosis are left to a "
+    "specialist."
+)
+_ONLY_A_COUGH = Surely(Is("acei_reaction", ("cough",))).named("a cough, and nothing else, on an ACE inhibitor")
+
+RULES = (
+    Rule(
+        id="beta-blocker",
+        title="A beta-blocker",
+        says=_propose("beta_blocker", "beta-blocker", due_now=AT_DISCHARGE),
+        indication=SIGN_OF_REDUCED & ~ON_BETA_BLOCKER,
+        hangs_on=(EVER_REDUCED,),
+        contraindications=(*_BETA_BLOCKER_REACTION, _vital_sign("heart_rate", "<", 60), *_BARS_BETA_BLOCKER),
+        cautions=((AT_DISCHARGE | Is("nyha", (4,))).named("a chance of congestion", check="congestion"),),
+        source=GUIDELINES,
+        checked=_BETA_BLOCKER_READ,
+        ours=_BETA_BLOCKER_OURS,
+    ),
+    Rule(
+        id="beta-blocker-with-evidence",
+        title="A change to a beta-blocker with evidence",
+        says=_propose(
+            "beta_blocker",
+            "evidence-based beta-blocker",
+            "Bisoprolol, carvedilol or metoprolol succinate would replace the present one, never be added to it.",
+        ),
+        indication=SIGN_OF_REDUCED & ON_OTHER_BETA_BLOCKER,
+        hangs_on=(EVER_REDUCED,),
+        # The pulse is already slowed, and another of the class is tolerated.
+        contraindications=(
+            *_not_tolerated("heart_failure_beta_blocker", "such a beta-blocker"),
+            _vital_sign("heart_rate", "<", 50),
+            *_BARS_BETA_BLOCKER,
+        ),
+        cautions=(Taking("antiarrhythmic").named("whether it is sotalol, given for an arrhythmia"),),
+        source=GUIDELINES,
+        checked=_BETA_BLOCKER_READ,
+        ours=f"Nebivolol (listed only by the ESC) and metoprolol with no salt named are let be. {_BETA_BLOCKER_OURS}",
+    ),
+    Rule(
+        id="rasi",
+        title="An ACE inhibitor, ARB or ARNI",
+        says=_propose("acei_or_arb", "ACE inhibitor/ARB/ARNI", due_now=AT_DISCHARGE),
+        indication=SIGN_OF_REDUCED & ~ON_RASI,
+        hangs_on=(EVER_REDUCED,),
+        contraindications=(*_RASI_REACTION, _BREASTFEEDING, *_BARS_RASI),
+        cautions=(*_RASI_CAUTIONS, Found("peripartum_cardiomyopathy", check="breastfeeding")),
+        source=GUIDELINES,
+        checked=_RASI_READ,
+        ours=_RASI_OURS,
+    ),
+    Rule(
+        id="arb-after-cough",
+        title="An ARB, after a cough on an ACE inhibitor",
+        says=_propose("arb", "ARB", "An ACE inhibitor caused a cough.", due_now=AT_DISCHARGE),
+        indication=SIGN_OF_REDUCED & ~ON_RASI & _ONLY_A_COUGH,
+        hangs_on=(EVER_REDUCED,),
+        contraindications=(*_not_tolerated("arb", "an ARB"), _BREASTFEEDING, *_BARS_RASI),
+        cautions=_RASI_CAUTIONS,
+        source=GUIDELINES,
+        checked=_RASI_READ,
+        ours=_RASI_OURS,
+    ),
+    Rule(
+        id="acei-when-breastfeeding",
+        title="An ACE inhibitor, when breastfeeding",
+        says=_propose("acei", "ACE inhibitor", "When breastfeeding: enalapril or captopril.", due_now=AT_DISCHARGE),
+        indication=SIGN_OF_REDUCED & ~ON_RASI & _BREASTFEEDING,
+        hangs_on=(EVER_REDUCED,),
+        contraindications=(*_RASI_REACTION, *_BARS_RASI),
+        cautions=_RASI_CAUTIONS,
+        source=f"{GUIDELINES}; ESC pregnancy guideline 2025",
+        checked=_RASI_READ,
+        ours=_RASI_OURS,
+    ),
+    Rule(
+        id="mra",
+        title="An MRA",
+        says=_propose("mra", "MRA"),
+        indication=SIGN_OF_REDUCED & ~ON_MRA,
+        hangs_on=(EVER_REDUCED, SYMPTOMATIC),
+        contraindications=(
+            *_not_tolerated("mra", "an MRA"),
+            MAY_BE_PREGNANT,
+            _blood_test("potassium", ">=", 5),
+            _blood_test("egfr", "<=", 30),
+            CREATININE_RISEN,
+            DIALYSIS,
+            _vital_sign("systolic_bp", "<", 90),
+            Surely(ON_ACEI & ON_ARB).named("an ACE inhibitor with an ARB"),
+            Taking("potassium_sparing_diuretic"),
+            *_BARS_ANY_START,
+        ),
+        cautions=(_KIDNEY_INJURY, _PAST_HIGH_POTASSIUM, _POTASSIUM_GIVEN, _BREASTFEEDING),
+        source=GUIDELINES,
+        checked="The ESC's own text, and the US pocket edition for potassium and eGFR.",
+        ours="The limit for pressure, the rise in creatinine, and another potassium-sparing diuretic.",
+    ),
+    Rule(
+        id="sglt2-inhibitor",
+        title="An SGLT2 inhibitor",
+        says=_propose("sglt2_inhibitor", "SGLT2 inhibitor"),
+        indication=(DIAGNOSED | SIGN_OF_REDUCED) & ~ON_SGLT2,
+        hangs_on=(SYMPTOMATIC,),
+        contraindications=(
+            *_not_tolerated("sglt2_inhibitor", "an SGLT2 inhibitor"),
+            Suspected("diabetes_type_1"),
+            Suspected("ketoacidosis"),
+            Surely(Suspected("fournier_gangrene")),
+            MAY_BE_PREGNANT,
+            _BREASTFEEDING,
+            _blood_test("egfr", "<", 25),
+            CREATININE_RISEN,
+            DIALYSIS,
+            _vital_sign("systolic_bp", "<", 95),
+            *_BARS_ANY_START,
+        ),
+        cautions=(
+            _KIDNEY_INJURY,
+            Found("sepsis", check="recovery from the sepsis"),
+            (Found("diabetes") & Taking("insulin")).named("the type of diabetes and the insulin dose"),
+        ),
+        source="ESC heart failure update 2023; AHA/ACC/HFSA 2022",
+        checked="The ESC's own text; the US guideline and the labels in summaries.",
+        ours="Dapagliflozin's eGFR of 25 is used for the class. The limit for pressure, the rise in creatinine, and "
+        "any past ketoacidosis or Fournier's gangrene.",
+    ),
+    Rule(
+        id="four-classes-found",
+        title="All four classes are found",
+        says=Remark(status="absent", text="All four classes of drug were found. Doses were not checked."),
+        indication=EVER_REDUCED & Taking("heart_failure_beta_blocker") & ON_RASI & ON_MRA & ON_SGLT2,
+        yields_to=ANY_DANGER,
+        source=GUIDELINES,
+        checked="The ESC's own text, and the US guideline in a summary.",
+    ),
+)

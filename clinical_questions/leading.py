@@ -1,0 +1,47 @@
+"""Which of a question's estimates goes on its card, and how old the results behind it are."""
+
+from collections.abc import Sequence
+
+from clinical_questions.question import Question
+from clinical_questions.wording import label_of, listed, lowered
+from fhir_mapping.mapper import Facts
+from fhir_mapping.schema import Observed
+from fhir_mapping.times import DAY
+from models_onnx.estimate import Estimate
+from models_onnx.manifest import Manifest
+
+# Ours: a range of risk that is too wide to act on, and results that are old enough for the card to say so.
+_WIDE_RANGE = 0.10
+_OLD_IN_CLINIC = 90 * DAY
+_OLD_FOR_ONE_MOMENT = 14 * DAY
+
+
+def leading(question: Question, estimates: Sequence[Estimate]) -> Estimate | None:
+    """The first that answers, unless its range is wide and the stand-in's is narrower."""
+    answers = [e for e in estimates if e.status == "answered" and e.model not in question.detail_only]
+    if not answers:
+        return None
+    first = answers[0]
+    stand_in = next((estimate for estimate in answers if estimate.model == question.stand_in), first)
+    return stand_in if _width(first) > max(_WIDE_RANGE, _width(stand_in)) else first
+
+
+def _width(estimate: Estimate) -> float:
+    return round(estimate.risks[0].high - estimate.risks[0].low, 9) if estimate.risks else 0.0
+
+
+def old_results(estimate: Estimate, manifest: Manifest, facts: Facts) -> str | None:
+    """A sentence on the blood tests and vital signs behind a figure that are not from the present stay or season."""
+    now, stay = facts.moment.time, facts.stays.current()
+    since = now - (_OLD_FOR_ONE_MOMENT if manifest.timing else _OLD_IN_CLINIC)
+    if stay and not manifest.timing:
+        since = max(since, stay.episode.begin.start - DAY)
+    days: dict[str, str] = {}
+    for key in (given.fact for given in manifest.inputs if given.fact not in estimate.missing):
+        definition, fact = facts.catalog.definitions[key.partition("@")[0]], facts[key]
+        is_routine = isinstance(definition, Observed) and definition.search != "assessments"
+        if is_routine and fact.span and fact.time and fact.time.end < since:
+            days[lowered(label_of(facts.catalog, key))] = fact.time.day
+    if not days:
+        return None
+    return f"Older results used, from as early as {min(days.values())}: {listed(list(days))}."

@@ -1,0 +1,196 @@
+"""Statements about a patient that are true, false or not known (None), and that can say in words what they test."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from fhir_mapping.catalog import Catalog
+from fhir_mapping.facts import NOT_FETCHED, Fact
+from fhir_mapping.mapper import Facts
+
+Truth = bool | None
+
+
+class Patient:
+    """One patient's facts as rules see them. Rules read nothing else, so the record is enough to run them again."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.catalog, self.moment = facts.catalog, facts.moment
+        self._facts = facts
+        self._truths: dict[Clause, Truth] = {}
+
+    def __getitem__(self, key: str) -> Fact:
+        if self.catalog.redefined and key.partition("@")[0] in self.catalog.redefined:
+            return NOT_FETCHED
+        return self._facts[key]
+
+    def meets(self, clause: "Clause") -> Truth:
+        if clause not in self._truths:
+            self._truths[clause] = clause.judge(self)
+        return self._truths[clause]
+
+
+class Clause:
+    """Joined with `&`, `|` and `~`. No and not known make no; yes or not known makes yes."""
+
+    parts: tuple["Clause", ...] = ()
+
+    def judge(self, patient: Patient) -> Truth:
+        raise NotImplementedError
+
+    def describe(self, catalog: Catalog) -> str:
+        """For the page of rules."""
+        raise NotImplementedError
+
+    def to_check(self, patient: Patient) -> str:
+        """What a clinician must look up when this is not known."""
+        return self.describe(patient.catalog)
+
+    def as_found(self, patient: Patient) -> str:
+        """What was found when this is true."""
+        return self.describe(patient.catalog)
+
+    def walk(self) -> Iterator["Clause"]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    def named(self, name: str, check: str = "") -> "Named":
+        return Named((self,), name, check)
+
+    def __and__(self, other: "Clause") -> "Clause":
+        return AllOf((*self.parts, other) if isinstance(self, AllOf) else (self, other))
+
+    def __or__(self, other: "Clause") -> "Clause":
+        return AnyOf((*self.parts, other) if isinstance(self, AnyOf) else (self, other))
+
+    def __invert__(self) -> "Clause":
+        return Not((self,))
+
+
+def _bracketed(clause: Clause, catalog: Catalog) -> str:
+    text = clause.describe(catalog)
+    return f"({text})" if isinstance(clause, AllOf | AnyOf | FirstOf) else text
+
+
+@dataclass(eq=False)
+class AllOf(Clause):
+    parts: tuple[Clause, ...] = field()
+
+    def judge(self, patient: Patient) -> Truth:
+        truth: Truth = True
+        for part in self.parts:
+            if (met := patient.meets(part)) is False:
+                return False
+            if met is None:
+                truth = None
+        return truth
+
+    def describe(self, catalog: Catalog) -> str:
+        return " AND ".join(_bracketed(part, catalog) for part in self.parts)
+
+
+@dataclass(eq=False)
+class AnyOf(Clause):
+    parts: tuple[Clause, ...] = field()
+
+    def judge(self, patient: Patient) -> Truth:
+        truth: Truth = False
+        for part in self.parts:
+            if met := patient.meets(part):
+                return True
+            if met is None:
+                truth = None
+        return truth
+
+    def describe(self, catalog: Catalog) -> str:
+        return " OR ".join(_bracketed(part, catalog) for part in self.parts)
+
+
+@dataclass(eq=False)
+class Not(Clause):
+    parts: tuple[Clause] = field()
+
+    def judge(self, patient: Patient) -> Truth:
+        met = patient.meets(self.parts[0])
+        return None if met is None else not met
+
+    def describe(self, catalog: Catalog) -> str:
+        return f"NOT {_bracketed(self.parts[0], catalog)}"
+
+
+class Surely(Clause):
+    """Not known counts as no. For things so rare, or so seldom measured, that asking about them would be noise."""
+
+    def __init__(self, clause: Clause) -> None:
+        self.parts = (clause,)
+
+    def judge(self, patient: Patient) -> Truth:
+        return patient.meets(self.parts[0]) is True
+
+    def describe(self, catalog: Catalog) -> str:
+        return f"KNOWN {_bracketed(self.parts[0], catalog)}"
+
+    def as_found(self, patient: Patient) -> str:
+        return self.parts[0].as_found(patient)
+
+
+class FirstOf(Clause):
+    """The answer beside the first case that is known to hold."""
+
+    def __init__(self, *cases: tuple[Clause, Truth], otherwise: Truth = None) -> None:
+        self.parts = tuple(clause for clause, _ in cases)
+        self._cases, self._otherwise = cases, otherwise
+
+    def judge(self, patient: Patient) -> Truth:
+        return next((truth for clause, truth in self._cases if patient.meets(clause)), self._otherwise)
+
+    def describe(self, catalog: Catalog) -> str:
+        words = {True: "yes", False: "no", None: "not known"}
+        cases = [f"{words[truth]} if {clause.describe(catalog)}" for clause, truth in self._cases]
+        return "; else ".join([*cases, words[self._otherwise]])
+
+
+@dataclass(eq=False)
+class Named(Clause):
+    """A step of a rule in a clinician's words. The page of rules defines each once."""
+
+    parts: tuple[Clause] = field()
+    name: str
+    check: str = ""
+
+    def judge(self, patient: Patient) -> Truth:
+        return patient.meets(self.parts[0])
+
+    def describe(self, catalog: Catalog) -> str:
+        return f"**{self.name}**"
+
+    def to_check(self, patient: Patient) -> str:
+        return self.check or self.name
+
+    def as_found(self, patient: Patient) -> str:
+        return self.name
+
+
+@dataclass(eq=False)
+class AddsUp(Clause):
+    """A point for each part that holds."""
+
+    parts: tuple[Clause, ...] = field()
+    at_least: int
+
+    def judge(self, patient: Patient) -> Truth:
+        truths = [patient.meets(part) for part in self.parts]
+        if truths.count(True) >= self.at_least:
+            return True
+        return False if len(truths) - truths.count(False) < self.at_least else None
+
+    def describe(self, catalog: Catalog) -> str:
+        return f"at least {self.at_least} of ({'; '.join(part.describe(catalog) for part in self.parts)})"
+
+
+class AtDischarge(Clause):
+    def judge(self, patient: Patient) -> Truth:
+        return patient.moment.discharge
+
+    def describe(self, catalog: Catalog) -> str:
+        return "at discharge"

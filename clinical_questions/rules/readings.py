@@ -1,0 +1,229 @@
+"""Clauses that each read one fact."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from clinical_questions.rules.clauses import Clause, Patient, Truth
+from clinical_questions.wording import fact_text, label_of, lowered, stated, value_text
+from fhir_mapping.catalog import Catalog
+from fhir_mapping.courses import AS_NEEDED
+from fhir_mapping.facts import Fact, Missing
+from fhir_mapping.schema import Value
+from fhir_mapping.times import DAY
+
+
+class Fresh(NamedTuple):
+    """How many days old a result may be."""
+
+    at_discharge: int
+    in_clinic: int
+
+    def holds(self, fact: Fact, patient: Patient) -> bool:
+        """A value with no time was typed in just now."""
+        days = self.at_discharge if patient.moment.discharge else self.in_clinic
+        return fact.time is None or fact.time.end >= patient.moment.time - days * DAY
+
+    def describe(self) -> str:
+        if self.at_discharge == self.in_clinic:
+            return f"{self.in_clinic} days"
+        return f"{self.at_discharge} days at discharge, or {self.in_clinic} in clinic"
+
+
+@dataclass(eq=False)
+class About(Clause):
+    key: str
+
+    def keys_read(self) -> tuple[str, ...]:
+        return (self.key,)
+
+    def label(self, catalog: Catalog) -> str:
+        return lowered(label_of(catalog, self.key))
+
+
+@dataclass(eq=False)
+class Found(About):
+    """A yes-or-no fact, as the chart has it."""
+
+    name: str = ""
+    check: str = ""
+
+    def judge(self, patient: Patient) -> Truth:
+        value = patient[self.key].value
+        return None if value is None else bool(value)
+
+    def describe(self, catalog: Catalog) -> str:
+        return self.name or self.label(catalog)
+
+    def to_check(self, patient: Patient) -> str:
+        return self.check or self.describe(patient.catalog)
+
+    def as_found(self, patient: Patient) -> str:
+        fact, text = patient[self.key], self.name or self.label(patient.catalog)
+        return text if fact.value else f"an entry suggests {text}"
+
+
+class Suspected(Found):
+    """Also true when an entry's wording, or a broad code, suggests it."""
+
+    def judge(self, patient: Patient) -> Truth:
+        fact = patient[self.key]
+        return (
+            True if fact.source and fact.reason in (Missing.UNMAPPED, Missing.CONFLICTING) else super().judge(patient)
+        )
+
+    def describe(self, catalog: Catalog) -> str:
+        return f"{super().describe(catalog)} (or an entry that suggests it)"
+
+    def to_check(self, patient: Patient) -> str:
+        return self.check or self.name or self.label(patient.catalog)
+
+
+class Dated(Suspected):
+    """Also true when an entry gives the day on which it was written down, and no onset."""
+
+    def judge(self, patient: Patient) -> Truth:
+        fact = patient[self.key]
+        return True if fact.value is None and fact.time else Found.judge(self, patient)
+
+    def describe(self, catalog: Catalog) -> str:
+        return f"{Found.describe(self, catalog)} (by onset, or else by when it was recorded)"
+
+
+class Taking(Found):
+    """A drug that the patient takes or, at discharge, goes home on. `{taken}` names those that hold."""
+
+    def describe(self, catalog: Catalog) -> str:
+        return f"on {self.name or self.label(catalog)}"
+
+    def as_found(self, patient: Patient) -> str:
+        return self.describe(patient.catalog)
+
+    def to_check(self, patient: Patient) -> str:
+        return "the drug list"
+
+
+class Prescribed(Taking):
+    """Also true when it is ordered only as needed."""
+
+    def judge(self, patient: Patient) -> Truth:
+        return True if patient[self.key].note == AS_NEEDED.note else super().judge(patient)
+
+    def describe(self, catalog: Catalog) -> str:
+        return f"{super().describe(catalog)}, even as needed"
+
+
+@dataclass(eq=False)
+class Is(About):
+    values: tuple[Value, ...]
+
+    def judge(self, patient: Patient) -> Truth:
+        fact = patient[self.key]
+        if fact.value is not None:
+            return fact.value in self.values
+        answers = {end in self.values for end in range(int(fact.span[0]), int(fact.span[1]) + 1)} if fact.span else ()
+        return True in answers if len(answers) == 1 else None
+
+    def describe(self, catalog: Catalog) -> str:
+        name = self.key.partition("@")[0]
+        return f"{self.label(catalog)} is {' or '.join(value_text(catalog, name, value) for value in self.values)}"
+
+    def as_found(self, patient: Patient) -> str:
+        return stated(patient.catalog, self.key, patient[self.key])
+
+    def to_check(self, patient: Patient) -> str:
+        return self.label(patient.catalog)
+
+
+Sign = Literal["<", "<=", ">", ">="]
+_COMPARE: dict[Sign, tuple[Callable[[float, float], bool], str]] = {
+    "<": (operator.lt, "under"),
+    "<=": (operator.le, "at most"),
+    ">": (operator.gt, "over"),
+    ">=": (operator.ge, "at least"),
+}
+
+
+@dataclass(eq=False)
+class Measured(About):
+    """A number against a limit in the fact's own unit. Bounds settle it if they lie wholly on one side."""
+
+    sign: Sign
+    limit: float
+    fresh: Fresh | None = None
+    stands: bool = False
+    """An older result that meets the limit still counts, as nothing shows that it has changed."""
+
+    def judge(self, patient: Patient) -> Truth:
+        fact = patient[self.key]
+        if not (span := fact.span):
+            return None
+        compare = _COMPARE[self.sign][0]
+        low, high = compare(span[0], self.limit), compare(span[1], self.limit)
+        if low != high:
+            # Of two results that disagree, the one that bars a drug counts.
+            return True if self.stands and fact.reason is Missing.CONFLICTING else None
+        is_usable = not self.fresh or self.fresh.holds(fact, patient) or (self.stands and low)
+        return low if is_usable else None
+
+    def describe(self, catalog: Catalog) -> str:
+        limit = value_text(catalog, self.key.partition("@")[0], self.limit)
+        text = f"{self.label(catalog)} {_COMPARE[self.sign][1]} {limit}"
+        if not self.fresh:
+            return text
+        if self.stands:
+            return f"{text} [the latest; to clear it, from the last {self.fresh.describe()}]"
+        return f"{text} [from the last {self.fresh.describe()}]"
+
+    def to_check(self, patient: Patient) -> str:
+        time, label = patient[self.key].time, self.label(patient.catalog)
+        return f"{label} (last {time.day})" if time and time.text else label
+
+    def as_found(self, patient: Patient) -> str:
+        return stated(patient.catalog, self.key, patient[self.key])
+
+
+@dataclass(eq=False)
+class Risen(About):
+    baseline: str
+    times: float
+
+    def keys_read(self) -> tuple[str, ...]:
+        return self.key, self.baseline
+
+    def judge(self, patient: Patient) -> Truth:
+        now, before = patient[self.key].span, patient[self.baseline].span
+        return round(now[0] / before[1], 9) >= self.times if now and before else None
+
+    def describe(self, catalog: Catalog) -> str:
+        return f"{self.label(catalog)} at least {self.times:g} times {lowered(label_of(catalog, self.baseline))}"
+
+
+@dataclass(eq=False)
+class Unmeasured(About):
+    """A new test would help. It would not if the EHR has a result that we did not get, or cannot read."""
+
+    fresh: Fresh
+
+    def judge(self, patient: Patient) -> Truth:
+        fact = patient[self.key]
+        return fact.unmeasured or not self.fresh.holds(fact, patient)
+
+    def describe(self, catalog: Catalog) -> str:
+        return f"no {self.label(catalog)} in the last {self.fresh.describe()}"
+
+
+@dataclass(eq=False)
+class Lacking(About):
+    """The fact has no value and no bounds, for one of these reasons or, if none is given, for any."""
+
+    reasons: tuple[Missing, ...] = ()
+
+    def judge(self, patient: Patient) -> Truth:
+        fact = patient[self.key]
+        return fact.value is None and not fact.bounds and (not self.reasons or fact.reason in self.reasons)
+
+    def describe(self, catalog: Catalog) -> str:
+        causes = ", or ".join(fact_text(catalog, self.key, Fact(reason=reason)) for reason in self.reasons)
+        return f"{self.label(catalog)} not known ({causes})" if causes else f"{self.label(catalog)} not known"

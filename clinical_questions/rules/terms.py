@@ -1,0 +1,27 @@
+"""Clauses and sources that more than one question's rules use."""
+
+from clinical_questions.rules.clauses import AtDischarge, FirstOf, Surely
+from clinical_questions.rules.readings import Found, Fresh, Is, Lacking, Measured, Suspected
+from fhir_mapping.facts import Missing
+
+# Ours. No guideline says how old a result may be.
+BLOOD_TEST = Fresh(at_discharge=7, in_clinic=30)
+VITAL_SIGN = Fresh(at_discharge=3, in_clinic=30)
+
+AT_DISCHARGE = AtDischarge()
+
+PALLIATIVE = Surely(Suspected("hospice_or_comfort_care") | Suspected("hospice_or_comfort_care@ordered")).named(
+    "an entry about palliative or comfort care"
+)
+
+CHILDBEARING = FirstOf((Is("sex", ("male",)) | Measured("age", ">", 55), False), otherwise=True).named(
+    "of childbearing age"
+)
+_NO_PREGNANCY_STATUS = Lacking("pregnant", (Missing.NOT_RECORDED, Missing.NOT_FETCHED, Missing.STALE, Missing.UNMAPPED))
+PREGNANT = Surely(Found("pregnant") | (CHILDBEARING & _NO_PREGNANCY_STATUS & Suspected("pregnancy_entry@300d"))).named(
+    "pregnancy on record"
+)
+MAY_BE_PREGNANT = FirstOf(
+    (PREGNANT | (CHILDBEARING & Lacking("pregnant", (Missing.CONFLICTING,))), True),
+    (~CHILDBEARING | ~Found("pregnant@30d"), False),
+).named("pregnancy")

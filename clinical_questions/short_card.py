@@ -1,0 +1,129 @@
+"""A card for five seconds: a danger, what is due, then the risk. The review page has the rest."""
+
+from collections.abc import Iterator, Sequence
+from math import floor
+
+from clinical_questions.assessment import Action, Assessment
+from clinical_questions.assessor import Asked
+from clinical_questions.narrative import (
+    NOT_LOW_RISK,
+    SUMMARY_LIMIT,
+    Narrative,
+    Pair,
+    Section,
+    headlines,
+    is_range,
+    leading_pair,
+    narrate,
+    title_with_evidence,
+    why_no_figure,
+)
+from clinical_questions.wording import capitalised, horizon_text, label_of, listed, lowered
+from fhir_mapping.catalog import Catalog
+from models_onnx.estimate import Risk
+from models_onnx.manifest import Output
+
+
+def for_a_card(assessment: Assessment, asked: Asked, catalog: Catalog) -> Narrative:
+    return _short_card(assessment, asked, catalog) if asked.question.heading else narrate(assessment, asked, catalog)
+
+
+def in_full(assessment: Assessment, asked: Asked, catalog: Catalog) -> Narrative:
+    """The card's summary over the whole narrative, for a reader who has no review page."""
+    narrative = narrate(assessment, asked, catalog)
+    return narrative._replace(summary=_summary(assessment, asked)) if asked.question.heading else narrative
+
+
+def _short_card(assessment: Assessment, asked: Asked, catalog: Catalog) -> Narrative:
+    leader = leading_pair(assessment, asked)
+    findings = assessment.findings
+    actions = sorted(assessment.actions, key=lambda action: not action.due_now)
+    remarks = [finding.text for finding in findings if not finding.due_now and finding.status != "not-assessed"]
+    sections = [
+        Section("Act now", [finding.text for finding in findings if finding.due_now]),
+        Section("To consider" if actions else "Found", [*_action_lines(actions), *assessment.advice, *remarks]),
+        Section("Not checked", [finding.text for finding in findings if finding.status == "not-assessed"]),
+        Section("Risk", [" ".join([*_risk_sentences(assessment, asked, leader, catalog), *assessment.caveats])]),
+    ]
+    return Narrative(_summary(assessment, asked), "", [section for section in sections if section.lines])
+
+
+def _summary(assessment: Assessment, asked: Asked) -> str:
+    """As many of the most pressing things as leave room for the risk, which is never cut."""
+    question, leader = asked.question, leading_pair(assessment, asked)
+    assert question.heading
+    title = title_with_evidence(question.heading(assessment.facts), assessment, leader)
+    briefs = _briefs(assessment)
+    if not leader:
+        risk = "Risk: no comment, which does not mean low risk" if briefs else f"no comment. {NOT_LOW_RISK}"
+    elif leader[0].risks and not leader[1].cut_offs:
+        risk = _risk_text(leader[0].risks[0], leader[1].outputs[0])
+    else:
+        risk = next(filter(None, headlines(*leader, question)))
+    openings = ["; ".join(briefs[:shown]) + _more(len(briefs) - shown) for shown in range(len(briefs), 0, -1)]
+    if briefs:
+        openings.append(f"{len(briefs)} to review")
+    # A danger is worth more than the LVEF beside the title.
+    titles = dict.fromkeys([title, title_with_evidence(question.title, assessment, leader)])
+    lines = [f"{title}: {opening}. {risk}" for opening in openings[:-2]]
+    lines += [f"{name}: {opening}. {risk}" for opening in openings[-2:] for name in titles]
+    lines += [f"{title}: {risk}"]
+    return next((line for line in lines if len(line) <= SUMMARY_LIMIT), f"{title[:100]}: see the detail")
+
+
+def _briefs(assessment: Assessment) -> list[str]:
+    findings, actions = assessment.findings, assessment.actions
+    briefs = [
+        *(finding.brief for finding in findings if finding.due_now),
+        *(action.brief for action in actions if action.due_now),
+        assessment.qualifier,
+        *(finding.brief for finding in findings if not finding.due_now),
+        *(action.brief for action in actions if not (action.due_now or action.routine)),
+    ]
+    routine = [action.brief for action in actions if action.routine and action.brief]
+    return list(filter(None, briefs)) or routine[:2]
+
+
+def _more(count: int) -> str:
+    return f"; {count} more" if count else ""
+
+
+def _action_lines(actions: Sequence[Action]) -> Iterator[str]:
+    others = []
+    for action in actions:
+        if action.routine and not action.check_first:
+            others.append(action.brief or lowered(action.label))
+        else:
+            yield f"{action.label}. {action.why}"
+    if others:
+        yield f"{capitalised('; '.join(others))}."
+
+
+def _risk_sentences(assessment: Assessment, asked: Asked, leader: Pair | None, catalog: Catalog) -> Iterator[str]:
+    if not leader:
+        yield f"No comment: {why_no_figure(assessment, asked, catalog)}. {NOT_LOW_RISK}"
+        return
+    estimate, manifest = leader
+    figures = [_risk_text(*pair) for pair in zip(estimate.risks[:1], manifest.outputs, strict=False)]
+    yield f"{manifest.title}: {next(filter(None, [*figures, *headlines(estimate, manifest, asked.question)]))}."
+    if estimate.missing:
+        lacking = [
+            lowered(label_of(catalog, key)) + (" (too old)" if key in estimate.too_old else "")
+            for key in estimate.missing
+        ]
+        named = lacking if len(lacking) <= 4 else [*lacking[:3], f"{len(lacking) - 3} more"]
+        yield f"{'The range spans what is not known' if is_range(estimate) else 'Estimated without'}: {listed(named)}."
+    yield from manifest.cautions
+
+
+def _risk_text(risk: Risk, output: Output) -> str:
+    low, high = _whole_percent(risk.low), _whole_percent(risk.high)
+    figure = f"at least {low}" if risk.at_least else "\N{EN DASH}".join(dict.fromkeys([low, high]))
+    horizon = horizon_text(risk.horizon_days).replace("within", "in")
+    return f"{figure}% {'chance' if output.favourable else 'risk'} of {output.label}{horizon}"
+
+
+def _whole_percent(risk: float) -> str:
+    if risk < 0.01:
+        return "<1"
+    return ">99" if risk > 0.99 else str(floor(round(100 * risk, 6) + 0.5))
