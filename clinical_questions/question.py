@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from clinical_questions.assessment import Action, Event, Finding, Withheld
+from clinical_questions.rules.clauses import Patient
 from clinical_questions.rules.rule import Rule
 from clinical_questions.wording import label_of, lowered, stated
 from fhir_mapping.facts import Fact, Missing
@@ -108,6 +109,10 @@ class Question:
     unlimited: tuple[str, ...] = ()
     in_reports: tuple[str, ...] = ()
     """Inputs that are never suggested as a test, because a missing one is usually in a report that we cannot read."""
+    enterable: tuple[str, ...] = ()
+    """Facts that the review page takes for the rules' sake, besides the models' inputs."""
+    trial_effects: Callable[[Patient, Sequence[str]], list[str]] = lambda patient, drugs: []
+    """For the review page, what the proposed classes of drug did in their trials."""
     heading: Callable[[Mapping[str, Fact]], str] | None = None
     """Opens the summary. A question that has one gets the short card, and the rest goes on the review page."""
     verdicts: Mapping[str, str] = field(default_factory=dict)

@@ -143,12 +143,14 @@ REFERRALS = (
             order="icd_evaluation",
             label=_ICD_LABEL,
             brief="ICD referral due (secondary prevention)",
-            why="Secondary prevention after the arrhythmia or arrest on record, unless its cause was reversible. "
-            "No ICD found in the records read.",
+            why="Secondary prevention after the arrhythmia or arrest on record, unless its cause was reversible.",
             due_now=True,
         ),
-        indication=_SIGN_OF_ARRHYTHMIA & _NO_ICD,
-        hangs_on=(FirstOf((_SHOCKABLE, True)).named("it was VF or sustained VT"),),
+        indication=_SIGN_OF_ARRHYTHMIA,
+        hangs_on=(
+            FirstOf((_SHOCKABLE, True)).named("it was VF or sustained VT"),
+            (~Suspected("icd_present")).named("there is no ICD"),
+        ),
         contraindications=(_INFARCTION_AT_THE_TIME, *_BARS_ANY_ICD),
         cautions=_DEVICE_CAUTIONS,
         source="ESC ventricular arrhythmia guideline 2022; AHA/ACC/HRS 2017",
@@ -172,13 +174,10 @@ REFERRALS = (
         id="icd-primary-nyha-1",
         title="ICD evaluation for primary prevention in NYHA I",
         says=_PRIMARY,
-        indication=Measured("lvef", "<=", 30, _LAST_YEAR)
-        & _NO_ICD
-        & Found("ischemic_etiology")
-        & Is("nyha", (1, 2, 3)),
+        indication=Measured("lvef", "<=", 30, _LAST_YEAR) & _NO_ICD & Found("ischemic_etiology") & Is("nyha", (1,)),
         contraindications=(*_NOT_YET, *_BARS_ANY_ICD),
         cautions=(*_RECOVERY_CAUTIONS, *_DEVICE_CAUTIONS),
-        yields_to=("icd-secondary", "icd-primary"),
+        yields_to=("icd-secondary",),
         source="ESC ventricular arrhythmia guideline 2022; AHA/ACC/HFSA 2022",
         checked=BOTH_READ,
         ours=_WAITS_OURS,
@@ -288,10 +287,10 @@ RULES = (
         title="Whether there is an ICD cannot be told",
         says=Remark(
             status="not-assessed",
-            brief="ICD need not checked",
+            brief="ICD status unknown",
             text="An ICD may be indicated, but the records read do not confirm that no ICD is in place.",
         ),
-        indication=(_LVEF_LOW | _SHOCKABLE) & Lacking("icd_present"),
+        indication=(_LVEF_LOW | _SIGN_OF_ARRHYTHMIA) & Lacking("icd_present"),
         contraindications=_BARS_ANY_ICD,
         source="Heartcard's own rule",
         checked="It makes no clinical claim.",

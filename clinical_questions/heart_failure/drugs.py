@@ -76,9 +76,12 @@ CANNOT_TAKE_RASI = Surely(
     _RASI_REACTION[0] | _RASI_REACTION[1] | ANGIOEDEMA | _RENAL_ARTERY_STENOSIS | _EGFR_UNDER_30 | DIALYSIS
 ).named("a lasting bar to an ACE inhibitor, ARB or ARNI")
 
+_STILL_PACED = (PACED | Surely(Found("icd_present"))) & ~Surely(Suspected("pacemaker_removal@365d"))
 _BARS_BETA_BLOCKER = (
     _vital_sign("systolic_bp", "<", 90),
-    (Suspected("bradyarrhythmia") & ~PACED).named("heart block or sinus node disease with no pacemaker", "heart block"),
+    (Suspected("bradyarrhythmia") & ~_STILL_PACED).named(
+        "heart block or sinus node disease with no pacemaker", "heart block"
+    ),
     _ASTHMA,
     Taking("diltiazem"),
     Taking("verapamil"),
@@ -126,7 +129,10 @@ RULES = (
         indication=SIGN_OF_REDUCED & ~ON_BETA_BLOCKER,
         hangs_on=(EVER_REDUCED,),
         contraindications=(*_BETA_BLOCKER_REACTION, _vital_sign("heart_rate", "<", 60), *_BARS_BETA_BLOCKER),
-        cautions=((AT_DISCHARGE | Is("nyha", (4,))).named("a chance of congestion", check="congestion"),),
+        cautions=(
+            (AT_DISCHARGE | Is("nyha", (4,))).named("a chance of congestion", check="congestion"),
+            (Suspected("bradyarrhythmia") & ~PACED).named("heart block with an ICD alone", "that the ICD can pace"),
+        ),
         source=GUIDELINES,
         checked=_BETA_BLOCKER_READ,
         ours=_BETA_BLOCKER_OURS,
@@ -204,12 +210,13 @@ RULES = (
             _vital_sign("systolic_bp", "<", 90),
             Surely(ON_ACEI & ON_ARB).named("an ACE inhibitor with an ARB"),
             Taking("potassium_sparing_diuretic"),
+            Surely(Suspected("adrenal_insufficiency")),
             *_BARS_ANY_START,
         ),
         cautions=(_KIDNEY_INJURY, _PAST_HIGH_POTASSIUM, _POTASSIUM_GIVEN, _BREASTFEEDING),
         source=GUIDELINES,
         checked="The ESC's own text, and the US pocket edition for potassium and eGFR.",
-        ours="The limit for pressure, the rise in creatinine, and another potassium-sparing diuretic.",
+        ours="The limit for pressure, the rise in creatinine, adrenal insufficiency and a potassium-sparing diuretic.",
     ),
     Rule(
         id="sglt2-inhibitor",
@@ -219,7 +226,7 @@ RULES = (
         hangs_on=(SYMPTOMATIC,),
         contraindications=(
             *_not_tolerated("sglt2_inhibitor", "an SGLT2 inhibitor"),
-            Suspected("diabetes_type_1"),
+            Suspected("insulin_deficiency"),
             Suspected("ketoacidosis"),
             Surely(Suspected("fournier_gangrene")),
             MAY_BE_PREGNANT,

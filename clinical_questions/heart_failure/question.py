@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from clinical_questions.heart_failure import care, dangers, devices, drugs
 from clinical_questions.heart_failure.terms import LOW_LVEF, REDUCED_LVEF
+from clinical_questions.heart_failure.trial_effects import trial_effects
 from clinical_questions.question import Case, Question, Scope
 from clinical_questions.rules.anticoagulation import NO_ANTICOAGULANT
 from clinical_questions.wording import fact_text, number_text
@@ -79,6 +80,8 @@ QUESTION = Question(
         *("systolic_bp", "heart_rate", "potassium", "egfr"),
     ),
     in_reports=("lvef",),
+    enterable=("lvef", "nyha", "systolic_bp", "heart_rate", "potassium", "creatinine", "qrs_duration"),
+    trial_effects=trial_effects,
     scope=scope,
     advise=caveats,
     rules=(

@@ -1,11 +1,11 @@
 """Atrial fibrillation with no anticoagulant, which is flagged on whichever card the patient gets."""
 
-from clinical_questions.rules.clauses import AddsUp, Surely
+from clinical_questions.rules.clauses import AddsUp, FirstOf, Surely
 from clinical_questions.rules.readings import Dated, Found, Is, Measured, Suspected, Taking
 from clinical_questions.rules.rule import Rule, Suggestion
 from clinical_questions.rules.terms import AT_DISCHARGE, BLOOD_TEST, PALLIATIVE, PREGNANT
 
-ATRIAL_FIBRILLATION = (Found("atrial_fibrillation") | Is("cardiac_rhythm", ("af",))).named("atrial fibrillation")
+_AF_OR_FLUTTER = Found("atrial_fibrillation") | Found("atrial_flutter") | Is("cardiac_rhythm", ("af", "flutter"))
 
 _ONE_POINT_EACH = (
     Found("heart_failure") | Measured("lvef", "<=", 40),
@@ -25,14 +25,15 @@ NO_ANTICOAGULANT = Rule(
         order="anticoagulation_review",
         label="Review oral anticoagulation",
         brief="AF with no anticoagulant found",
-        why="AF with a CHA₂DS₂-VASc of 2 or more, apart from sex; no oral anticoagulant found in the records read.",
+        why="AF or flutter, CHA₂DS₂-VASc 2 or more apart from sex; no oral anticoagulant found in the records read.",
         due_now=True,
     ),
     # During a stay, an anticoagulant is often held on purpose.
-    indication=ATRIAL_FIBRILLATION
+    indication=(_AF_OR_FLUTTER | Suspected("atrial_fibrillation"))
     & _STROKE_RISK
     & ~Taking("oral_anticoagulant")
     & (AT_DISCHARGE | ~Surely(Is("care_setting", ("inpatient",)))),
+    hangs_on=(FirstOf((_AF_OR_FLUTTER, True)).named("AF or flutter is confirmed"),),
     contraindications=(
         Suspected("intracranial_hemorrhage"),
         Dated("major_bleeding@30d"),

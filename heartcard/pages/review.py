@@ -1,4 +1,4 @@
-"""A recorded assessment, and what its models make of values that a clinician enters, within the card's limits."""
+"""A recorded assessment, and what its models and rules make of values that a clinician enters."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -6,14 +6,17 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from clinical_questions.assessment import Event
+from clinical_questions.assessment import Event, Withheld
 from clinical_questions.assessor import Assessor, scope_of
 from clinical_questions.narrative import declined_text
 from clinical_questions.question import Case, Scope
-from fhir_mapping.chart import Chart
+from clinical_questions.rules.advice import Advice
+from clinical_questions.rules.clauses import Patient
 from fhir_mapping.derived import DERIVED
-from fhir_mapping.facts import Fact, Missing
+from fhir_mapping.facts import NOT_FETCHED, Fact, Missing
+from fhir_mapping.formulas import FORMULAS
 from fhir_mapping.mapper import Facts
+from fhir_mapping.selectors import days_of
 from fhir_mapping.timeline import Moment
 from fhir_mapping.times import parse_time
 from heartcard.record.archive import Recorded
@@ -27,6 +30,7 @@ ENTERED = "entered"
 
 # Any other reason is about who the patient is or when we were asked, which no typed value changes.
 _OPEN_TO_ENTRY = {"missing-input", "out-of-range", "in-doubt"}
+_DEPENDS_ON_AN_ENTRY = Fact(reason=Missing.CONFLICTING, note="depends on an entered value")
 
 
 class Panel(NamedTuple):
@@ -43,7 +47,7 @@ class Panel(NamedTuple):
 class Review:
     def __init__(self, recorded: Recorded, assessor: Assessor) -> None:
         self.recorded = recorded
-        self.facts = facts_of(recorded)
+        self.facts = facts_of(recorded, assessor.catalog.zone)
         self._catalog = assessor.catalog
         self._asked = assessor.asked.get(recorded.question)
         loaded = {model.manifest.id: model for model in (self._asked.models if self._asked else ())}
@@ -57,8 +61,12 @@ class Review:
         ]
         self.replaced = len(self._pairs) < len(estimates)
         """A model has changed since the card was made, so only the card's words are left of it."""
-        self.inputs = _inputs([model for model, _ in self._pairs])
         self.enterable = _inputs([model for model, estimate in self._pairs if self._is_open(estimate)])
+        if self._asked and self._scope_is_sure:
+            # Besides inputs: what the rules turn on, and a criterion of a model's population that is not known.
+            criteria = [key for _, estimate in self._pairs for key in estimate.missing if key not in self.enterable]
+            self.enterable |= {key: [Input(fact=key)] for key in (*self._asked.question.enterable, *criteria)}
+        self.inputs = _inputs([model for model, _ in self._pairs]) | self.enterable
 
     @property
     def title(self) -> str:
@@ -70,11 +78,30 @@ class Review:
             Panel(model.manifest, estimate, self._again(model, estimate, changed)) for model, estimate in self._pairs
         ]
 
+    def advice(self, changed: Mapping[str, Fact]) -> Advice | None:
+        """What the rules said, or say of entered values. None where the card itself holds all the advice."""
+        if not (self._asked and self._scope_is_sure):
+            return None
+        said = self.recorded.assessment
+        if not self._asked.question.heading:
+            withheld = msgspec.convert(said.get("withheld", []), list[Withheld])
+            return Advice(withheld=withheld) if withheld and not changed else None
+        if changed:
+            return self._asked.rules.advise(self._known(changed))
+        return msgspec.convert(said | {"already_ordered": said.get("advice", [])}, Advice)
+
+    def trial_effects(self, advice: Advice | None, changed: Mapping[str, Fact]) -> list[str]:
+        if not (self._asked and advice):
+            return []
+        proposed = [drug for action in advice.actions for drug in action.drugs]
+        return self._asked.question.trial_effects(Patient(self._known(changed)), proposed)
+
     def lacking(self) -> list[str]:
         """The inputs that the chart could not give, the most telling first."""
         telling = [key for _, estimate in self._pairs for key in estimate.missing]
         keys = dict.fromkeys(key for key in (*telling, *self.inputs) if key in self.inputs and key in self.facts)
-        return [key for key in keys if self.facts[key].value is None]
+        too_old = {key for _, estimate in self._pairs for key in estimate.too_old}
+        return [key for key in keys if self.facts[key].value is None or key in too_old]
 
     def out_of_scope(self, entered: Mapping[str, Fact]) -> str:
         """Why these values would have meant no figure, if they would. It follows the words 'this question'."""
@@ -94,24 +121,41 @@ class Review:
         )
 
     def with_consequences(self, entered: Mapping[str, Fact]) -> dict[str, Fact]:
-        """An input that was worked out from a replaced value no longer holds."""
+        """What was worked out from a replaced value, or counted from its date, no longer holds."""
         changed = dict(entered)
         names = {key.partition("@")[0] for key in entered}
-        for key in self.inputs.keys() - entered.keys():
-            derivation = DERIVED.get(key.partition("@")[0])
-            if derivation and names.intersection(derivation.inputs):
-                changed[key] = Fact(reason=Missing.CONFLICTING, note="depends on an entered value")
+        for key in self.facts.keys() - entered.keys():
+            name, _, selector = key.partition("@")
+            days = days_of(selector)
+            if name in DERIVED and names.intersection(DERIVED[name].inputs):
+                changed[key] = self._worked_out_again(key, entered)
+            elif days and days.anchor in names:
+                changed[key] = _DEPENDS_ON_AN_ENTRY
+            elif selector == "lowest" and name in entered and self.facts[name].span:
+                # The result that was corrected may have been the lowest.
+                changed[key] = entered[name] if self.facts[key].source == self.facts[name].source else self.facts[key]
         return changed
 
+    def _worked_out_again(self, key: str, entered: Mapping[str, Fact]) -> Fact:
+        known = {**self.facts, **entered}
+        if formula := FORMULAS.get(key):
+            inputs = [known.get(name, NOT_FETCHED) for name in formula.inputs]
+            if all(fact.value is not None for fact in inputs):
+                return replace(inputs[0], value=formula.compute(*[fact.value for fact in inputs]), unit=None)
+        return _DEPENDS_ON_AN_ENTRY
+
+    @property
+    def _scope_is_sure(self) -> bool:
+        return not {"why", "reasons"} & self.recorded.assessment.keys()
+
     def _is_open(self, estimate: Estimate) -> bool:
-        scope_is_sure = not {"why", "reasons"} & self.recorded.assessment.keys()
-        return scope_is_sure and all(reason.code in _OPEN_TO_ENTRY for reason in estimate.reasons)
+        return self._scope_is_sure and all(reason.code in _OPEN_TO_ENTRY for reason in estimate.reasons)
 
     def _again(self, model: Model, on_card: Estimate, changed: Mapping[str, Fact]) -> Estimate | None:
         if not (self._asked and self._is_open(on_card)) or changed.keys().isdisjoint(model.facts_used):
             return None
         facts = self._known(changed)
-        estimate = model.estimate(facts)
+        estimate = model.estimate(facts, self.recorded.as_of)
         # An entered value can make it the wrong moment, as a longer resuscitation does.
         reviewed = self._asked.question.review(Case(facts, Scope("in", event=self.event), at_bedside=True), estimate)
         if reviewed.status != "answered":
@@ -124,10 +168,9 @@ class Review:
     def _known(self, changed: Mapping[str, Fact]) -> Facts:
         """The recorded facts over an empty chart, as the record keeps no resources."""
         moment = Moment(self.recorded.as_of, self.recorded.discharge, current=True)
-        facts = Facts(Chart(self._catalog, self.recorded.patient), moment)
+        facts = Facts.without_a_chart(self._catalog, moment, {**self.facts, **changed})
         if (event := self.event) and event.time:
             facts.hang_on(event.time)
-        facts.used = {**self.facts, **changed}
         return facts
 
     @property

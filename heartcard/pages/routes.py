@@ -1,4 +1,4 @@
-"""The pages' addresses. None takes an API key: a review has its signed link, and model facts hold no patient data."""
+"""The pages' addresses. None takes an API key: a review has its signed link, and the others hold no patient data."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -83,6 +83,7 @@ class Pages:
             Route("/review/{token}", as_page("review", self._review), methods=["GET", "POST"]),
             Route("/models", as_page("models", self._models)),
             Route("/models/{id}", as_page("models", self._model)),
+            Route("/rules", as_page("rules", self._rules)),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ]
 
@@ -103,18 +104,31 @@ class Pages:
         in_error = any(field.error for field in fields.values())
         out_of_scope = "" if in_error else review.out_of_scope(entered)
         used = {} if in_error or out_of_scope else entered
+        changed = review.with_consequences(used)
+        advice = None if in_error or out_of_scope else review.advice(changed)
         return page(
             request,
             "review.html",
             catalog=catalog,
             review=review,
             panels=[] if in_error or out_of_scope else review.panels(used),
-            changed=review.with_consequences(used),
+            changed=changed,
+            advice=advice,
+            trial_effects=review.trial_effects(advice, changed),
             fields=fields,
             in_error=in_error,
             out_of_scope=out_of_scope,
             token=request.path_params["token"],
         )
+
+    async def _rules(self, request: Request) -> Response:
+        from clinical_questions.rule_page import parts
+        from heartcard.pages.rendering import page
+
+        rule_sets = [asked.rules for asked in self._assessor.asked.values()]
+        rules = [rule for rule_set in rule_sets for rule in rule_set.rules]
+        off = {rule_id for rule_set in rule_sets for rule_id in rule_set.off}
+        return page(request, "rules.html", parts=parts(rules, self._assessor.catalog, off))
 
     async def _models(self, request: Request) -> Response:
         from heartcard.pages import model_facts

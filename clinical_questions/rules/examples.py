@@ -1,0 +1,39 @@
+"""The rules' examples, from `examples.toml`."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from fhir_mapping.schema import Strict, Value
+
+NOT_KNOWN = "?"
+
+Given = dict[str, Value | tuple[float, int]]
+
+
+class Example(Strict, frozen=True, kw_only=True):
+    given: Given
+    discharge: bool = False
+    gets: Literal[
+        "a danger",
+        "a remark",
+        "the offer",
+        "the offer, on a condition",
+        "the offer, with a check",
+        "it withheld",
+        "nothing",
+    ]
+
+
+class Examples(Strict, frozen=True, kw_only=True):
+    usual: Given
+    examples: dict[str, list[Example]]
+    """By rule."""
+
+
+@cache
+def shipped_examples() -> Examples:
+    return msgspec.convert(tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8")), Examples)
