@@ -8,7 +8,7 @@ from pathlib import Path
 from traceback import extract_tb
 
 from clinical_questions.assessment import Action, Assessment
-from clinical_questions.leading import leading, old_results
+from clinical_questions.leading import age_of_results, leading
 from clinical_questions.question import Case, Mode, Question, Scope
 from clinical_questions.rules.advice import RuleSet
 from clinical_questions.wording import label_of, lowered
@@ -225,7 +225,7 @@ def _missing_test(question: Question, facts: Facts, estimate: Estimate, model: M
 def _say_age_of_results(asked: Asked, case: Case, estimates: Sequence[Estimate]) -> None:
     if asked.question.heading and (leader := leading(asked.question, estimates)):
         manifest = asked.models[estimates.index(leader)].manifest
-        if sentence := old_results(leader, manifest, case.facts):
+        if sentence := age_of_results(leader, manifest, case.facts):
             case.caveats.insert(0, sentence)
 
 

@@ -30,18 +30,18 @@ def _width(estimate: Estimate) -> float:
     return round(estimate.risks[0].high - estimate.risks[0].low, 9) if estimate.risks else 0.0
 
 
-def old_results(estimate: Estimate, manifest: Manifest, facts: Facts) -> str | None:
-    """A sentence on the blood tests and vital signs behind a figure that are not from the present stay or season."""
+def age_of_results(estimate: Estimate, manifest: Manifest, facts: Facts) -> str | None:
+    """A sentence on the blood tests and vital signs behind a figure, if they are old or from a stay in hospital."""
     now, stay = facts.moment.time, facts.stays.current()
     since = now - (_OLD_FOR_ONE_MOMENT if manifest.timing else _OLD_IN_CLINIC)
-    if stay and not manifest.timing:
-        since = max(since, stay.episode.begin.start - DAY)
+    if facts.moment.discharge:
+        since = max(since, stay.episode.begin.start - DAY if stay else now - _OLD_FOR_ONE_MOMENT)
     days: dict[str, str] = {}
     for key in (given.fact for given in manifest.inputs if given.fact not in estimate.missing):
         definition, fact = facts.catalog.definitions[key.partition("@")[0]], facts[key]
         is_routine = isinstance(definition, Observed) and definition.search != "assessments"
         if is_routine and fact.span and fact.time and fact.time.end < since:
             days[lowered(label_of(facts.catalog, key))] = fact.time.day
-    if not days:
-        return None
-    return f"Older results used, from as early as {min(days.values())}: {listed(list(days))}."
+    if days:
+        return f"Older results used, from as early as {min(days.values())}: {listed(list(days))}."
+    return "It rests on inpatient values; repeat when stable." if facts.moment.discharge else None

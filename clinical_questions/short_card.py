@@ -18,6 +18,7 @@ from clinical_questions.narrative import (
     title_with_evidence,
     why_no_figure,
 )
+from clinical_questions.question import Question
 from clinical_questions.wording import capitalised, horizon_text, label_of, listed, lowered
 from fhir_mapping.catalog import Catalog
 from models_onnx.estimate import Risk
@@ -31,7 +32,7 @@ def for_a_card(assessment: Assessment, asked: Asked, catalog: Catalog) -> Narrat
 def in_full(assessment: Assessment, asked: Asked, catalog: Catalog) -> Narrative:
     """The card's summary over the whole narrative, for a reader who has no review page."""
     narrative = narrate(assessment, asked, catalog)
-    return narrative._replace(summary=_summary(assessment, asked)) if asked.question.heading else narrative
+    return narrative._replace(summary=_summary(assessment, asked, catalog)) if asked.question.heading else narrative
 
 
 def _short_card(assessment: Assessment, asked: Asked, catalog: Catalog) -> Narrative:
@@ -45,30 +46,35 @@ def _short_card(assessment: Assessment, asked: Asked, catalog: Catalog) -> Narra
         Section("Not checked", [finding.text for finding in findings if finding.status == "not-assessed"]),
         Section("Risk", [" ".join([*_risk_sentences(assessment, asked, leader, catalog), *assessment.caveats])]),
     ]
-    return Narrative(_summary(assessment, asked), "", [section for section in sections if section.lines])
+    return Narrative(_summary(assessment, asked, catalog), "", [section for section in sections if section.lines])
 
 
-def _summary(assessment: Assessment, asked: Asked) -> str:
+def _summary(assessment: Assessment, asked: Asked, catalog: Catalog) -> str:
     """As many of the most pressing things as leave room for the risk, which is never cut."""
     question, leader = asked.question, leading_pair(assessment, asked)
     assert question.heading
     title = title_with_evidence(question.heading(assessment.facts), assessment, leader)
     briefs = _briefs(assessment)
-    if not leader:
-        risk = "Risk: no comment, which does not mean low risk" if briefs else f"no comment. {NOT_LOW_RISK}"
-    elif leader[0].risks and not leader[1].cut_offs:
-        risk = _risk_text(leader[0].risks[0], leader[1].outputs[0])
-    else:
-        risk = next(filter(None, headlines(*leader, question)))
+    risk = _headline(leader, question) if leader else "Risk: no comment, which does not mean low risk"
     openings = ["; ".join(briefs[:shown]) + _more(len(briefs) - shown) for shown in range(len(briefs), 0, -1)]
+    lines = [f"{title}: {opening}. {risk}" for opening in openings]
     if briefs:
-        openings.append(f"{len(briefs)} to review")
-    # A danger is worth more than the LVEF beside the title.
-    titles = dict.fromkeys([title, title_with_evidence(question.title, assessment, leader)])
-    lines = [f"{title}: {opening}. {risk}" for opening in openings[:-2]]
-    lines += [f"{name}: {opening}. {risk}" for opening in openings[-2:] for name in titles]
-    lines += [f"{title}: {risk}"]
+        # The most pressing thing is worth more than the LVEF beside the title.
+        plain_title = title_with_evidence(question.title, assessment, leader)
+        lines += [f"{plain_title}: {openings[-1]}. {risk}", f"{title}: {len(briefs)} to review. {risk}"]
+    elif leader:
+        lines += [f"{title}: {risk}"]
+    else:
+        why = why_no_figure(assessment, asked, catalog)
+        lines += [f"{title}: no comment ({why}). {NOT_LOW_RISK}", f"{title}: no comment. {NOT_LOW_RISK}"]
     return next((line for line in lines if len(line) <= SUMMARY_LIMIT), f"{title[:100]}: see the detail")
+
+
+def _headline(leader: Pair, question: Question) -> str:
+    estimate, manifest = leader
+    if estimate.risks:
+        return _risk_text(estimate.risks[0], manifest.outputs[0])
+    return next(filter(None, headlines(estimate, manifest, question)))
 
 
 def _briefs(assessment: Assessment) -> list[str]:
@@ -77,8 +83,9 @@ def _briefs(assessment: Assessment) -> list[str]:
         *(finding.brief for finding in findings if finding.due_now),
         *(action.brief for action in actions if action.due_now),
         assessment.qualifier,
-        *(finding.brief for finding in findings if not finding.due_now),
+        *(finding.brief for finding in findings if finding.status == "present" and not finding.due_now),
         *(action.brief for action in actions if not (action.due_now or action.routine)),
+        *(finding.brief for finding in findings if finding.status == "not-assessed"),
     ]
     routine = [action.brief for action in actions if action.routine and action.brief]
     return list(filter(None, briefs)) or routine[:2]
@@ -104,8 +111,7 @@ def _risk_sentences(assessment: Assessment, asked: Asked, leader: Pair | None, c
         yield f"No comment: {why_no_figure(assessment, asked, catalog)}. {NOT_LOW_RISK}"
         return
     estimate, manifest = leader
-    figures = [_risk_text(*pair) for pair in zip(estimate.risks[:1], manifest.outputs, strict=False)]
-    yield f"{manifest.title}: {next(filter(None, [*figures, *headlines(estimate, manifest, asked.question)]))}."
+    yield f"{manifest.title}: {_headline(leader, asked.question)}."
     if estimate.missing:
         lacking = [
             lowered(label_of(catalog, key)) + (" (too old)" if key in estimate.too_old else "")

@@ -15,7 +15,7 @@ from fhir_mapping.chart import Chart
 from fhir_mapping.facts import Fact, Missing
 from fhir_mapping.resources import Observation, Resource, Valued, decode_components
 from fhir_mapping.terminology import FACT_SYSTEM, Meaning
-from fhir_mapping.timeline import MALFORMED, Moment
+from fhir_mapping.timeline import BROAD_CODE, MALFORMED, Moment
 from fhir_mapping.times import UNDATED, Span, parse_time
 
 _QUOTED = re.compile(rb'"([^"\\]{1,40})"')
@@ -164,7 +164,7 @@ class Records:
             same, settled = [first, *real], set()
             for meaning in sorted(meanings, key=lambda meaning: meaning.role == "maybe"):
                 if meaning.fact not in settled and meaning.role in wanted:
-                    doubt = MALFORMED if concept is None else _SOUNDS_LIKE_IT if meaning.role == "maybe" else None
+                    doubt = MALFORMED if concept is None else BROAD_CODE if meaning.role == "maybe" else None
                     into[meaning.fact].append(Mention(kind, same, meaning, doubt))
                 if meaning.role in wanted or meaning.role == "excludes":
                     settled.add(meaning.fact)

@@ -87,9 +87,9 @@ def verdict(episodes: Iterable[Episode], window: Window, moment: Moment, ever: b
             sure.append((episode.begin.start, episode.resource.source, episode))
         elif answer is not False:
             doubt = episode.doubt or _DATES_UNCLEAR
-            # An acute code that was written down in the window, or wording that is dated in it, is likely from then.
-            is_dated = window.during and episode.begin.text and not episode.is_history and (answer or not episode.doubt)
-            time = episode.begin if is_dated else None
+            # What was written down in the window may well be from then, unless its code says "past" or "in place".
+            is_standing = episode.is_history or (episode.doubt is BROAD_CODE and not answer)
+            time = episode.begin if window.during and episode.begin.text and not is_standing else None
             doubts.append(Fact(reason=doubt.reason, note=doubt.note, source=episode.resource.source, time=time))
     # By time and then by id, so that the order of the resources cannot matter.
     if sure:
@@ -103,5 +103,6 @@ def weightiest(doubts: Iterable[Fact]) -> Fact:
 
 
 _DATES_UNCLEAR = Fact(reason=Missing.NOT_RECORDED, note="on the chart, but its dates do not settle it")
+BROAD_CODE = Fact(reason=Missing.UNMAPPED, note="an entry may mean it, but its code is too broad to say")
 MALFORMED = Fact(reason=Missing.UNREADABLE, note="an entry is malformed")
 UNCONFIRMED = Fact(reason=Missing.NOT_RECORDED, note="on the chart, but not confirmed")

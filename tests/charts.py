@@ -20,6 +20,7 @@ ICD10CM = "http://hl7.org/fhir/sid/icd-10-cm"
 ICD10 = "http://hl7.org/fhir/sid/icd-10"
 ICD10GM = "http://fhir.de/CodeSystem/bfarm/icd-10-gm"
 ICD9 = "http://hl7.org/fhir/sid/icd-9-cm"
+CPT = "http://www.ama-assn.org/go/cpt"
 OURS = "urn:heartcard:fact"
 LOCAL = "http://hospital.example/codes"
 

@@ -221,6 +221,18 @@ RULES = (
         ours="The rise is from the lowest creatinine of 30 days, and counts only with an eGFR under 60.",
     ),
     Rule(
+        id="asthma-on-beta-blocker",
+        title="A non-selective beta-blocker in asthma",
+        says=Danger(
+            brief="asthma on {taken}",
+            text="Asthma is on record, on a {taken} such as carvedilol. Review the choice; do not stop it abruptly.",
+        ),
+        indication=Found("asthma") & Taking("nonselective_beta_blocker"),
+        source="Coreg prescribing information; ESC heart failure guideline 2021",
+        checked="The maker's information, and the ESC's own text for the selective drugs.",
+        ours="Carvedilol's bar is applied to the other non-selective drugs.",
+    ),
+    Rule(
         id="ketoacidosis-risk",
         title="An SGLT2 inhibitor in type 1 diabetes or after ketoacidosis",
         says=Danger(

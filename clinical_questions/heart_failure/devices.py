@@ -25,7 +25,7 @@ from clinical_questions.rules.terms import AT_DISCHARGE, PALLIATIVE, PREGNANT
 _LAST_YEAR = Fresh(365, 365)
 _LVEF_LOW = Measured("lvef", "<=", LOW_LVEF, _LAST_YEAR)
 _NO_ICD = ~Found("icd_present")
-_NO_CRT = ~Found("crt_present")
+_NO_CRT = (~Suspected("crt_present")).named("there is no CRT device")
 
 SHORT_OUTLOOK = (Suspected("metastatic_cancer"), Suspected("dementia"), PALLIATIVE)
 _BARS_ANY_DEVICE = (*SHORT_OUTLOOK, REPLACED_HEART)
@@ -192,8 +192,8 @@ REFERRALS = (
             why="{qrs_duration.stated}, with LBBB or from 150 ms. With an ICD this means CRT-D, or an upgrade.",
             due_now=True,
         ),
-        indication=_LVEF_LOW & _NO_CRT & _WIDE_QRS,
-        hangs_on=(Is("nyha", (2, 3, 4)).named("NYHA II to IV"), _QRS_FOR_CRT),
+        indication=_LVEF_LOW & _WIDE_QRS,
+        hangs_on=(Is("nyha", (2, 3, 4)).named("NYHA II to IV"), _QRS_FOR_CRT, _NO_CRT),
         contraindications=(
             *_NOT_YET,
             *_BARS_ANY_DEVICE,
@@ -208,6 +208,26 @@ REFERRALS = (
         source="ESC pacing guideline 2021; AHA/ACC/HFSA 2022",
         checked=BOTH_READ,
         ours=f"The ICD's waits are used for CRT too. {_WAITS_OURS}",
+    ),
+    Rule(
+        id="crt-for-pacing",
+        title="CRT when pacing is needed",
+        says=Suggestion(
+            order="crt_evaluation",
+            label="If pacing is needed, consider CRT",
+            brief="CRT to consider for pacing",
+            why="With high-degree block and {lvef.stated}, it is preferred to pacing the right ventricle alone.",
+        ),
+        indication=Found("high_degree_av_block")
+        & Measured("lvef", "<", 50, _LAST_YEAR)
+        & ~Suspected("pacemaker_present")
+        & _NO_ICD
+        & _NO_CRT,
+        contraindications=_BARS_ANY_DEVICE,
+        cautions=(_RECENT_INFARCTION.named("whether the block will pass, after the infarction"),),
+        yields_to=("crt",),
+        source="ESC pacing guideline 2021; ESC heart failure guideline 2026; AHA/ACC/HFSA 2022",
+        checked=f"{BOTH_READ} The ESC's limit of 50% is from a transcription of its 2026 tables.",
     ),
 )
 
@@ -278,7 +298,7 @@ RULES = (
         says=Remark(text="LBBB or a wide QRS: CRT may become an option if the LVEF stays at 35% or less on therapy."),
         indication=_LVEF_LOW & _NO_CRT & _WIDE_QRS,
         contraindications=_BARS_ANY_DEVICE,
-        yields_to=("crt",),
+        yields_to=("crt", "crt-for-pacing"),
         source="ESC pacing guideline 2021; AHA/ACC/HFSA 2022",
         checked=BOTH_READ,
     ),
@@ -300,9 +320,14 @@ RULES = (
         title="The LVEF is not known",
         says=Remark(
             status="not-assessed",
+            brief="LVEF needed",
             text="LVEF: {lvef}. Enter it on the review page for advice on drugs and devices.",
         ),
-        indication=~Surely(Measured("lvef", "<=", LOW_LVEF) | Measured("lvef", ">", LOW_LVEF)),
+        indication=~Surely(
+            Measured("lvef", "<=", LOW_LVEF)
+            | (Measured("lvef", ">", LOW_LVEF) & Measured("lvef", "<=", REDUCED_LVEF))
+            | Measured("lvef", ">", REDUCED_LVEF)
+        ),
         source="Heartcard's own rule",
         checked="It makes no clinical claim. No echocardiogram is suggested, as the LVEF is usually in a report.",
     ),

@@ -131,7 +131,7 @@ RULES = (
         contraindications=(*_BETA_BLOCKER_REACTION, _vital_sign("heart_rate", "<", 60), *_BARS_BETA_BLOCKER),
         cautions=(
             (AT_DISCHARGE | Is("nyha", (4,))).named("a chance of congestion", check="congestion"),
-            (Suspected("bradyarrhythmia") & ~PACED).named("heart block with an ICD alone", "that the ICD can pace"),
+            Suspected("bradyarrhythmia", check="that the implanted device paces"),
         ),
         source=GUIDELINES,
         checked=_BETA_BLOCKER_READ,

@@ -8,7 +8,7 @@ from clinical_questions.heart_failure.trial_effects import trial_effects
 from clinical_questions.question import Case, Question, Scope
 from clinical_questions.rules.anticoagulation import NO_ANTICOAGULANT
 from clinical_questions.wording import fact_text, number_text
-from fhir_mapping.facts import Fact
+from fhir_mapping.facts import Fact, Missing
 from fhir_mapping.mapper import Facts
 from models_onnx.estimate import Estimate
 from models_onnx.manifest import Criterion
@@ -22,14 +22,15 @@ def scope(facts: Facts) -> Scope:
     is_reduced = lvef is not None and lvef[1] <= REDUCED_LVEF
     may_be_reduced = lvef is not None and lvef[0] <= REDUCED_LVEF
     if diagnosis.ruled_out and not may_be_reduced:
-        why = f"neither heart failure nor an LVEF of {REDUCED_LVEF}% or less was found in the records read"
-        return Scope("not-applicable", why)
+        return Scope("not-applicable", "neither heart failure nor a reduced LVEF was found in the records read")
     for key, text in _REPLACED_HEART.items():
         if facts[key].value:
             return Scope("not-applicable", f"the patient has {text}")
     if facts["care_setting"].value == "inpatient" and not facts.moment.discharge:
         return Scope("not-applicable", "during a stay in hospital, this is answered at discharge only")
-    if diagnosis.value or is_reduced:
+    # The search that failed holds most contraindications too, so a low LVEF cannot stand in for it.
+    search_failed = diagnosis.reason is Missing.NOT_FETCHED and not (diagnosis.ruled_out or facts.chart.from_files)
+    if diagnosis.value or (is_reduced and not search_failed):
         return Scope("in")
     if diagnosis.ruled_out:
         return Scope("undetermined", f"LVEF: {fact_text(facts.catalog, 'lvef', facts['lvef'])}", "lvef")
@@ -43,9 +44,7 @@ def caveats(case: Case, estimates: Sequence[Estimate]) -> None:
         return
     if not facts["heart_failure"].value:
         case.caveats.append("No diagnosis of heart failure was found in the records read; the models assume one.")
-    if facts.moment.discharge:
-        case.caveats.append("Repeat the estimate when stable.")
-    elif facts["care_setting"].value is None:
+    if facts["care_setting"].value is None:
         case.caveats.append("No encounter tells the setting, so this assumes an outpatient.")
     for name, text in _REPLACED_HEART.items():
         if case.may_be(name):

@@ -43,7 +43,7 @@ ON_OTHER_BETA_BLOCKER = (Taking("other_beta_blocker") & ~Taking("heart_failure_b
     "a beta-blocker without evidence in heart failure"
 )
 
-DIALYSIS = Found("dialysis")
+DIALYSIS = Suspected("dialysis")
 CREATININE_RISEN = Surely(
     Risen("creatinine", "creatinine@30d-lowest", times=1.5) & Measured("egfr", "<", 60, BLOOD_TEST)
 ).named("creatinine up by half within 30 days")

@@ -52,10 +52,14 @@ class RuleSet:
 
     def _verdicts(self, patient: Patient) -> Iterator[Verdict]:
         spoke: set[str] = set()
+        spoke_outright: set[str] = set()
         for rule in self.rules:
-            if spoke.isdisjoint(rule.yields_to) and (verdict := judge(rule, patient)):
-                if not (verdict.barred_by or verdict.condition):
+            ahead = spoke if type(rule.says) is Remark else spoke_outright
+            if ahead.isdisjoint(rule.yields_to) and (verdict := judge(rule, patient)):
+                if not verdict.barred_by:
                     spoke.add(rule.id)
+                if not (verdict.barred_by or verdict.condition):
+                    spoke_outright.add(rule.id)
                 if rule.id not in self.off:
                     yield verdict
 

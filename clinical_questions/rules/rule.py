@@ -49,7 +49,7 @@ class Rule:
     cautions: tuple[Clause, ...] = ()
     """Named as something to check first when they hold. They bar nothing."""
     yields_to: tuple[str, ...] = ()
-    """Earlier rules. This one is silent when one of them speaks without a condition."""
+    """Earlier rules that silence this one when they speak. One that speaks on a condition silences only a remark."""
     source: str
     checked: str
     """How the source was read."""

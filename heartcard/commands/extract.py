@@ -40,6 +40,7 @@ def configure(parser: ArgumentParser) -> None:
         "--censor-at-last-contact", action="store_true", help="even if some deaths came long after a last contact"
     )
     parser.add_argument("--hindsight", action="store_true", help="use entries that were written later or are undated")
+    parser.add_argument("--limited", action="store_true", help="heart failure: only from an LVEF of 35%% or less")
 
 
 def run(arguments: Namespace) -> int:
@@ -128,4 +129,5 @@ def _cohort(arguments: Namespace, assessor: "Assessor") -> "Cohort":
         arguments.discharge,
         _HOURS_TO_RECORD_AN_EVENT * ("event" in selectors) if hours is None else hours,
         arguments.hindsight,
+        arguments.limited,
     )

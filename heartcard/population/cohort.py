@@ -31,6 +31,7 @@ from heartcard.population.follow_up import (
     state_at_discharge,
 )
 from heartcard.population.tables import Row, fact_column
+from models_onnx.bounds import meets
 from training.headers import fact_name, header_of
 
 DAYS, END = "follow_up_days", "follow_up_end"
@@ -64,6 +65,8 @@ class Cohort:
     at_discharge: bool = False
     hours_after: float = 0
     hindsight: bool = False
+    limited: bool = False
+    """Only patients, and moments, within the limits that the question sets for a site's own models."""
 
     def facts_needed(self, assessor: Assessor) -> None:
         """Any Observation shows that the patient was still being followed."""
@@ -147,7 +150,8 @@ class Cohort:
             as_it_is = self.hindsight or moment.current
             facts = Facts(latest.chart if as_it_is else as_known_at(latest.records, moment.time, kept), moment)
             scope = scope_of(question, facts)
-            if scope.status != "in":
+            limits = question.model_limits if self.limited else ()
+            if scope.status != "in" or not all(meets(limit, facts[limit.fact]) for limit in limits):
                 return None
             if scope.event:
                 return Index(facts, scope.event.time) if scope.event.time else None

@@ -79,13 +79,13 @@ def test_an_answer_is_not_asked_for_again(client, fhir, answer):
 
 
 def test_out_of_scope_only_the_lists_that_decide_it_are_read(client, fhir):
-    fhir.resources = healthy = heart_failure_chart(diagnosis=None)
+    fhir.resources = healthy = heart_failure_chart(diagnosis=None, lvef=observation(LVEF, 60, "%"))
     assert send(client, asking(fhir, healthy, laboratory=..., medication_requests=..., encounters=...)) == []
     assert send(client, asking(fhir, heart_failure_chart(patient=patient(9)), conditions=...)) == []
     assert not fhir.seen
     assert send(client, asking(fhir, healthy, bare=True)) == []
     assert fhir.asked_for() == {"Patient", "Condition", "Procedure", "Device", "ServiceRequest", "Observation"}
-    assert not any("loinc" in path for path, _ in fhir.seen)
+    assert not any(code in path for path, _ in fhir.seen for code in (CREATININE, SYSTOLIC))
 
 
 def test_nothing_is_contacted_without_a_configured_base_and_a_token(client, fhir, other):

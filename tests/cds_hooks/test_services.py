@@ -7,7 +7,7 @@ from tests.charts import *
 from tests.hooks import *
 
 CHART = heart_failure_chart()
-NO_HEART_FAILURE = heart_failure_chart(diagnosis=None)
+NO_HEART_FAILURE = heart_failure_chart(diagnosis=None, lvef=None)
 
 
 def post(request, service=VIEW):
@@ -38,7 +38,7 @@ def test_a_call_needs_the_key(header):
 
 def test_order_sign_answers_only_a_discharge_order():
     request = request_for(CHART, ORDER)
-    assert "inpatient values" in post(request, ORDER).json()["cards"][0]["summary"]
+    assert "visit within 7 to 14 days" in post(request, ORDER).json()["cards"][0]["detail"].lower()
     request["context"]["draftOrders"]["entry"][0]["resource"]["code"] = concept("40701008")
     assert post(request, ORDER).json() == {"cards": []}
 
@@ -122,15 +122,15 @@ def test_an_entry_of_no_type_joins_no_list():
 
 def test_412_is_only_for_a_failure_that_leaves_no_card():
     assert cards(NO_HEART_FAILURE, laboratory=...) == {}
-    for key in ("assessments", "patient"):
-        assert assessment(cards(CHART, **{key: ...})["heart-failure"])["status"] == "no-comment"
+    assert assessment(cards(CHART, patient=...)["heart-failure"])["status"] == "no-comment"
+    assert "LVEF: the EHR's list was not received" in cards(CHART, assessments=...)["heart-failure"]["detail"]
     response = call(CHART, conditions=...)
     assert response.status_code == 412
     assert "conditions" in diagnostics(response)
 
 
 def test_a_fault_of_ours_is_a_visible_no_comment_and_its_text_is_not_logged(monkeypatch, caplog):
-    def fail(model, facts):
+    def fail(model, facts, now):
         raise RuntimeError("from the chart")
 
     monkeypatch.setattr(Model, "estimate", fail)

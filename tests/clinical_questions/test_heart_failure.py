@@ -17,11 +17,11 @@ def lvef(value, days=20, **fields):
     return observation(LVEF, value, "%", days, **fields)
 
 
-def test_the_summary_gives_outcome_horizon_and_figure_and_the_detail_each_input():
-    shown = card()
-    assert shown["summary"] == "Heart failure: 24.8% risk of death within 1 year (MAGGIC, 30 points, high group)"
-    for text in ("52.3% risk of death within 3 years", "1.36 mg/dL = 120 µmol/L", ago(20)[:10], "Pocock et al. 2013"):
-        assert text in shown["detail"]
+def test_the_summary_names_what_is_due_and_then_the_risk():
+    shown = card(potassium=observation("2823-3", 4.4, "mmol/L"))
+    assert shown["summary"] == (
+        "Heart failure, LVEF 28%: ICD referral due; no MRA or SGLT2 inhibitor found. 25% risk of death in 1 year"
+    )
     assert assessment(shown)["facts"]["lvef"] | {"source": ""} == {
         "state": "known", "value": 28, "unit": "%", "time": ago(20).replace("+00:00", "Z"), "source": "",
     }  # fmt: skip
@@ -31,17 +31,18 @@ def test_the_summary_gives_outcome_horizon_and_figure_and_the_detail_each_input(
     ("changes", "status"),
     [
         ({"lvef": lvef(35)}, "answered"),
-        ({"lvef": lvef(35.1)}, "not-applicable"),
-        ({"later": lvef(45, 2)}, "not-applicable"),
-        ({"lvef": observation(LVEF, valueString="25-30 %")}, "answered"),
-        ({"lvef": observation(LVEF, valueString="35-40 %")}, "no-comment"),
-        ({"twin": lvef(43)}, "no-comment"),
-        ({"lvef": lvef(50), "twin": lvef(60)}, "not-applicable"),
-        ({"lvef": None}, "undetermined"),
-        ({"lvef": lvef(28, 800)}, "undetermined"),
-        ({"lvef": None, "diagnosis": condition(REDUCED_EF)}, "no-comment"),
-        ({"diagnosis": None}, "not-applicable"),
-        ({"diagnosis": condition(HEART_FAILURE, verification="provisional")}, "undetermined"),
+        ({"lvef": lvef(60)}, "answered"),
+        ({"lvef": observation(LVEF, valueString="35-40 %")}, "answered"),
+        ({"twin": lvef(43)}, "answered"),
+        ({"lvef": None}, "answered"),
+        ({"lvef": lvef(28, 800)}, "answered"),
+        ({"diagnosis": None, "lvef": lvef(40)}, "answered"),
+        ({"diagnosis": None, "lvef": lvef(40.1)}, "not-applicable"),
+        ({"diagnosis": None, "later": lvef(45, 2)}, "not-applicable"),
+        ({"diagnosis": None, "lvef": None}, "not-applicable"),
+        ({"diagnosis": None, "lvef": observation(LVEF, valueString="35-45 %")}, "undetermined"),
+        ({"diagnosis": condition(HEART_FAILURE, verification="provisional")}, "answered"),
+        ({"diagnosis": condition(HEART_FAILURE, verification="provisional"), "lvef": lvef(50)}, "undetermined"),
         ({"encounter": encounter("IMP", 3)}, "not-applicable"),
         ({"transplant": condition("Z94.1", system=ICD10CM)}, "not-applicable"),
         ({"pump": given("ventricular_assist_device", True)}, "not-applicable"),
@@ -61,37 +62,36 @@ def test_scope(changes, status):
 def test_a_missing_input_gives_a_range_says_why_and_asks_for_the_test():
     shown = card(creatinine=observation(CREATININE, 120, "umol/L", 400))
     # 28 points without it; creatinine adds 0 to 8.
-    assert "20.9\N{EN DASH}39.8% risk of death within 1 year" in shown["summary"]
+    assert "21\N{EN DASH}40% risk of death in 1 year" in shown["summary"]
     assert estimates(shown)["maggic"]["risks"][0] == {
         "outcome": "death",
         "horizon_days": 365,
         "low": 0.209,
         "high": 0.398,
     }
-    assert "Creatinine: too old" in shown["detail"]
+    assert "not known: creatinine" in shown["detail"]
     assert "creatinine" in offered(shown)
     assert "creatinine" not in offered(card(creatinine=observation(CREATININE, 120, "furlong")))
 
 
 def test_no_comment_shows_no_figure_and_is_not_low_risk():
-    shown = card(twin=lvef(43))
+    shown = card(lvef=None, nyha=None, pressure=None, bmi=None)
     assert "no comment" in shown["summary"]
     assert "does not mean low risk" in shown["summary"]
     assert not any("risks" in each or "points" in each for each in estimates(shown).values())
-    assert "suggestions" not in shown
 
 
 def test_an_unreadable_lvef_is_no_reason_for_an_echo_but_an_old_one_is():
     coded = {"diagnosis": condition(REDUCED_EF)}
-    assert offered(card(**coded, lvef=observation(LVEF, valueString="see report"))) == []
-    assert offered(card(**coded, lvef=None)) == []
-    assert offered(card(**coded, lvef=lvef(28, 800))) == [ECHO]
-    assert offered(card(**coded, lvef=lvef(28, 800), echo=procedure("40701008", 30))) == []
+    assert {ECHO, "lvef"}.isdisjoint(offered(card(**coded, lvef=observation(LVEF, valueString="see report"))))
+    assert {ECHO, "lvef"}.isdisjoint(offered(card(**coded, lvef=None)))
+    assert ECHO in offered(card(**coded, lvef=lvef(28, 800)))
+    assert ECHO not in offered(card(**coded, lvef=lvef(28, 800), echo=procedure("40701008", 30)))
 
 
 def test_at_discharge_maggic_rests_on_inpatient_values_and_music_declines():
     shown = card(DISCHARGE, encounter=encounter("IMP", 6))
-    assert "inpatient values, repeat when stable" in shown["summary"]
+    assert "inpatient values; repeat when stable" in shown["detail"]
     assert estimates(shown)["music-death"]["reasons"] == [{"code": "outside-population", "fact": "care_setting"}]
 
 
@@ -137,11 +137,16 @@ def test_the_music_models_keep_to_their_population(changes, declining, fact):
         ({"nyha": nyha(1)}, []),
         ({"nyha": nyha(1), "infarction": condition(INFARCTION)}, [ICD]),
         ({"nyha": nyha(1), "infarction": condition(INFARCTION), "lvef": lvef(31)}, []),
-        ({"nyha": None}, []),
+        ({"nyha": None}, [ICD]),
         ({"infarction": condition(INFARCTION, 30)}, [ECHO]),
         ({"infarction": condition(INFARCTION, 50)}, [ECHO]),
         ({"infarction": condition(INFARCTION, 61)}, [ICD]),
-        ({"infarction": condition(INFARCTION, None)}, []),
+        ({"infarction": condition(INFARCTION, None)}, [ICD]),
+        ({"infarction": condition(INFARCTION, None, recordedDate=ago(4))}, [ECHO]),
+        ({"infarction": condition({"text": "NSTEMI"}, None, recordedDate=ago(4))}, [ECHO]),
+        ({"infarction": condition("I25.2", None, ICD10CM, recordedDate=ago(4))}, [ICD]),
+        ({"valve": condition("Z95.2", None, ICD10CM, recordedDate=ago(4))}, [ICD]),
+        ({"valve": procedure("33405", 89, CPT)}, [ECHO]),
         ({"pci": procedure("415070008", 100)}, [ECHO]),
         ({"pci": procedure("415070008", 111)}, [ICD]),
         ({"beta_blocker": order("bisoprolol", 60)}, [ECHO]),
@@ -153,7 +158,8 @@ def test_the_music_models_keep_to_their_population(changes, declining, fact):
 def test_actions(changes, expected):
     shown = card(**ALL_FOUR | changes)
     assert [each for each in offered(shown) if each in (ICD, ECHO, REVIEW)] == expected
-    assert shown["indicator"] == ("warning" if ICD in expected else "info")
+    is_sure = ICD in expected and changes != {"nyha": None}
+    assert shown["indicator"] == ("warning" if is_sure or "advanced" in shown["summary"] else "info")
 
 
 def test_an_icd_is_not_suggested_when_the_devices_could_not_be_read():
@@ -163,13 +169,13 @@ def test_an_icd_is_not_suggested_when_the_devices_could_not_be_read():
 
 
 def test_suggestions_are_valid_proposals_with_their_proviso_and_the_values_to_weigh():
-    shown = card(potassium=observation("2823-3", 5.4, "mmol/L"), creatinine=None)
+    shown = card(potassium=observation("2823-3", 4.4, "mmol/L"), creatinine=None)
     for suggestion in shown["suggestions"]:
         (action,) = suggestion["actions"]
         request = ServiceRequest.model_validate(action["resource"])
         assert (request.status, request.intent, request.subject.reference) == ("draft", "proposal", "Patient/p")
     assert "if expected survival with good function exceeds one year" in shown["suggestions"][0]["label"]
-    for text in ("115 mmHg", "heart rate: not found", "5.4 mmol/L", "eGFR"):
+    for text in ("115 mmHg", "4.4 mmol/L", "Check first: eGFR."):
         assert text in shown["detail"]
 
 
@@ -177,4 +183,4 @@ def test_a_failed_search_for_given_facts_cannot_lower_a_figure():
     changes = {"diabetes": given("diabetes", True)}
     assert estimates(card(**changes))["maggic"]["points"] == 30
     assert assessment(card(prefetch={"given_facts": ...}, **changes))["status"] == "no-comment"
-    assert cards(heart_failure_chart(diagnosis=None), given_facts=...) == {}
+    assert cards(heart_failure_chart(diagnosis=None, lvef=None), given_facts=...) == {}

@@ -70,7 +70,7 @@ def test_serve_answers_a_hook_over_http():
         path, request = "/cds-services/heartcard-patient-view", request_for(heart_failure_chart())
         assert client.post(path, json=request).status_code == 401
         response = client.post(path, json=request, headers={"Authorization": "Bearer secret"})
-    assert "24.8%" in response.json()["cards"][0]["summary"]
+    assert "25% risk" in response.json()["cards"][0]["summary"]
 
 
 def test_serve_says_which_cards_clinicians_will_see(tmp_path):
@@ -97,7 +97,7 @@ def test_the_demo_serves_cards_for_its_own_requests():
     with running("demo") as client:
         request = client.get("/demo/hf-high/heartcard-discharge-order").json()
         response = client.post("/cds-services/heartcard-discharge-order", json=request)
-    assert "24.8%" in response.json()["cards"][0]["summary"]
+    assert "25% risk" in response.json()["cards"][0]["summary"]
 
 
 def test_serving_imports_no_training_library():

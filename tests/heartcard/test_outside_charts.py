@@ -44,16 +44,16 @@ def test_a_synthea_heart_failure_chart(samples):
 
 
 @pytest.mark.parametrize("step", [1, -1])
-def test_two_lvefs_at_one_instant_get_no_comment_in_either_order(samples, step):
+def test_two_lvefs_at_one_instant_give_a_range_in_either_order(samples, step):
     chart = load(samples / "synthea/Dennis_Durgan.json.gz")
     found = by_question(chart | {"entry": chart["entry"][::step]}, as_of="2008-06-01")["heart-failure"]
-    assert (found["status"], found["facts"]["lvef"]["reason"]) == ("no-comment", "conflicting")
+    assert (found["facts"]["lvef"]["reason"], "lvef" in found["estimates"][0]["missing"]) == ("conflicting", True)
 
 
 @pytest.mark.parametrize(
     ("name", "as_of", "question", "has_card"),
     [
-        ("Jamison785_Denesik803", "1998-06-01", "heart-failure", False),
+        ("Jamison785_Denesik803", "1998-06-01", "heart-failure", True),
         ("Allen322_Ferry570", "2019-02-15", "af-ablation", True),
         ("Isaura_Dietrich", "2001-11-15", "af-ablation", True),
         ("Mafalda_Turcotte", "2019-04-01", "af-ablation", True),

@@ -53,7 +53,7 @@ def shown(client, *arguments, **context):
 def test_the_record_holds_what_was_sent_and_only_what_is_in_scope(client):
     request = viewing()
     (card,) = send(client, request)
-    assert send(client, viewing(heart_failure_chart(diagnosis=None))) == []
+    assert send(client, viewing(heart_failure_chart(diagnosis=None, lvef=None))) == []
     (row,) = recorded(client)
     assert row.card | {"extension": {"heartcard.assessment": row.assessment}} == card
     assert (row.id, row.request, row.source) == (card["uuid"], request["hookInstance"], VIEW)
@@ -132,7 +132,7 @@ def test_no_figure_leaves_unrecorded_and_the_service_recovers(client, caplog):
     (card,) = send(client, viewing())
     assert is_unavailable(card)
     assert "could not be recorded" in card["summary"]
-    assert send(client, viewing(heart_failure_chart(diagnosis=None))) == []
+    assert send(client, viewing(heart_failure_chart(diagnosis=None, lvef=None))) == []
     assert [client.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
     assert send_feedback(client, {"card": card["uuid"]}).status_code == 503
     assert "Practitioner" not in caplog.text
@@ -145,7 +145,7 @@ def test_a_stuck_database_holds_up_no_call_and_uses_up_no_warning(database):
     with client_for(database, deadline_seconds=0.5) as client:
         event.listen(client.server.store.engine, "commit", lambda connection: stuck.wait(30))
         assert is_unavailable(send(client, viewing())[0])
-        assert send(client, viewing(heart_failure_chart(diagnosis=None))) == []
+        assert send(client, viewing(heart_failure_chart(diagnosis=None, lvef=None))) == []
         stuck.set()
         assert client.get("/readyz").status_code == 200
         assert {row.shown for row in recorded(client)} <= {"withheld"}
@@ -248,7 +248,7 @@ def test_commands_do_not_make_a_record_where_there_is_none(tmp_path):
 
 def test_a_database_file_that_is_deleted_stops_the_figures(tmp_path):
     with client_for(make_url(f"sqlite:///{tmp_path}/record.db")) as client:
-        assert "24.8%" in cards(CHART, client=client)["heart-failure"]["summary"]
+        assert "25% risk" in cards(CHART, client=client)["heart-failure"]["summary"]
         (tmp_path / "record.db").unlink()
         assert estimates(cards(CHART, client=client)["heart-failure"])["maggic"]["reasons"] == [{"code": "unavailable"}]
         assert client.get("/readyz").status_code == 503

@@ -85,6 +85,6 @@ def test_an_inputs_age_is_taken_at_the_records_time_in_the_sites_zone(zone, too_
     """1 March began 31 days and 2 hours before in UTC, and 30 days and 20 hours before in Chicago."""
     model = load_package("marker-hf")
     facts = dict(zip(model.facts_used, map(Fact, [55, 2.2, 55, 9.5, 11, 140, 2.9, 18]), strict=True))
-    then = model.estimate(facts | {"albumin": NOT_RECORDED} if too_old else facts)
-    facts["albumin"] = Fact(2.9, time=parse_time("2024-03-01", zone))
+    then = model.estimate(facts | {"rdw": NOT_RECORDED} if too_old else facts)
+    facts["rdw"] = Fact(18, time=parse_time("2024-03-01", zone))
     assert reproduces(model, facts, msgspec.to_builtins(then), rules=True, zone=zone)

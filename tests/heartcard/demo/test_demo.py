@@ -91,16 +91,17 @@ def test_a_call_refused_for_absent_lists_still_says_why_each_question_gave_no_ca
 
 def test_a_bundle_with_no_encounter_can_be_discharged():
     address = loaded(json.dumps(charts.bundle(*charts.heart_failure_chart(encounter=None))))
-    assert "24.8% risk of death" in words(soup(demo().get(f"{address}&moment=encounter-discharge")).main)
+    assert "25% risk of death" in words(soup(demo().get(f"{address}&moment=encounter-discharge")).main)
 
 
 @pytest.mark.parametrize("metas", [({"versionId": "1"}, {"versionId": "2"}), ({}, {})])
-def test_a_retracted_result_in_a_visitors_bundle_gives_no_figure(metas):
+def test_a_retracted_result_in_a_visitors_bundle_is_not_used(metas):
     lvef = charts.observation(charts.LVEF, 28, "%", meta=metas[0])
     chart = [*charts.heart_failure_chart(lvef=lvef), lvef | {"meta": metas[1], "status": "entered-in-error"}]
     said = words(soup(demo().get(loaded(json.dumps(charts.bundle(*chart))))).main)
-    assert "LVEF" in said
-    assert "risk of death" not in said
+    assert "LVEF 28" not in said
+    assert "The range spans what is not known: LVEF" in said
+    assert "25% risk of death" not in said
 
 
 def test_a_visitors_bundle_is_served_to_nobody_else():

@@ -13,12 +13,16 @@ from tests.pages import *
 # Words on the card, then by model its group, "range", or why it declines.
 SHOWS = {
     "hf-high": ("Refer for ICD evaluation", {"maggic": "high"}),
-    "hf-low": ("low group", {"maggic": "low"}),
-    "hf-range": ("Creatinine: too old", {"maggic": "range", "music-scd": "outside-population"}),
-    "hf-thin": ("Heart failure: no comment", {"maggic": "missing-input"}),
-    "hf-conflict": ("disagree, 31% and 43%", {"maggic": "missing-input"}),
-    "hf-beyond": ("creatinine outside", {"maggic": "high", "music-death": "out-of-range", "music-scd": "out-of-range"}),
-    "hf-discharge": ("no beta-blocker +3", {"maggic": "high"}),
+    "hf-low": ("Plan a repeat echocardiogram", {"maggic": "low"}),
+    "hf-range": ("not known: creatinine", {"maggic": "range", "music-scd": "outside-population"}),
+    "hf-thin": ("no comment, which does not mean low risk", {"maggic": "missing-input"}),
+    "hf-conflict": ("LVEF 31\N{EN DASH}43%", {"maggic": "range"}),
+    "hf-beyond": (
+        "potassium 6.1 mmol/L on MRA",
+        {"maggic": "high", "music-death": "out-of-range", "music-scd": "out-of-range"},
+    ),
+    "hf-discharge": ("no beta-blocker, MRA or SGLT2 inhibitor found", {"maggic": "high"}),
+    "hf-no-lvef": ("MARKER-HF: ", {"marker-hf": "answered"}),
     "hospice": None,
     "tavi-low": ("nothing to act on", {"eft": "not-frail"}),
     "tavi-high": ("left bundle branch block, kidney injury", {"eft": "frail"}),

@@ -50,7 +50,7 @@ def test_ranges_no_comments_and_hostile_text_keep_their_meaning(hospital):
     h.send(message(pid={"f5": "A\\X0D\\OBX\\F\\9^\\X1C0D\\"}))
     h.reaches("delivered")
     said = observed(h.got[0])
-    assert (said[RISK], "19.1-31.6%" in said["heart-failure.summary"]) == ("^19.1^-^31.6", True)
+    assert (said[RISK], "19-32%" in said["heart-failure.summary"]) == ("^19.1^-^31.6", True)
     assert fields(h.got[0], "PID")[0][5] == "A\\X0D\\OBX\\F\\9^"
     assert {code for code in said if "music-death" in code} == {
         f"heart-failure.music-death.{x}" for x in ("status", "text")

@@ -66,7 +66,7 @@ def summary(page):
 
 def test_choosing_a_patient_and_a_moment(page):
     page.goto("/")
-    summary(page).to_contain_text("24.8% risk of death within 1 year")
+    summary(page).to_contain_text("25% risk of death in 1 year")
     page.get_by_role("combobox", name="Patient").select_option("hf-discharge")
     expect(page.get_by_label("Discharge", exact=True)).to_be_checked()
     page.get_by_label("Discharge", exact=True).focus()
@@ -85,12 +85,15 @@ def test_choosing_a_patient_and_a_moment(page):
 
 def test_the_call_is_shown_and_its_curl_line_works(page):
     page.goto("/")
-    for part, text in (("#request", '"hook": "patient-view"'), ("#response", '"summary": "Heart failure: 24.8%')):
+    for part, text in (
+        ("#request", '"hook": "patient-view"'),
+        ("#response", '"summary": "Heart failure, LVEF 28%: ICD referral due'),
+    ):
         page.locator(f"{part} summary").click()
         expect(page.locator(f"{part} pre")).to_contain_text(text)
     if shutil.which("curl"):
         printed = subprocess.run(page.inner_text("#curl"), shell=True, capture_output=True, check=True).stdout
-        assert "24.8%" in json.loads(printed)["cards"][0]["summary"]
+        assert "25% risk" in json.loads(printed)["cards"][0]["summary"]
 
 
 def test_accepting_and_overriding(page):
@@ -123,7 +126,7 @@ def test_a_failed_prefetch_gives_no_comment_or_a_refusal(page):
     page.get_by_label("Conditions").check()
     summary(page).to_contain_text("refused with status 412")
     page.get_by_role("link", name="Restore it").click()
-    summary(page).to_contain_text("24.8%")
+    summary(page).to_contain_text("25% risk")
 
 
 def test_a_visitors_bundle_whose_markup_stays_text(page):
@@ -139,7 +142,7 @@ def test_a_visitors_bundle_whose_markup_stays_text(page):
         {"name": "a.json", "mimeType": "", "buffer": bundle.encode()}
     )
     expect(page.locator(".banner")).to_contain_text(MARKUP)
-    summary(page).to_contain_text("24.8%")
+    summary(page).to_contain_text("25% risk")
     expect(page.locator("main img")).to_have_count(0)
     page.get_by_role("link", name="Review the estimate").click()
     expect(page.locator(".source").first).to_contain_text(MARKUP)

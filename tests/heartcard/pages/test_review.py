@@ -6,7 +6,8 @@ import pytest
 from heartcard.record.archive import read_all
 from heartcard.record.database import configured_url
 from heartcard.settings import QuestionSettings
-from tests.hooks import client_for
+from tests.charts import heart_failure_chart
+from tests.hooks import client_for, request_for, send
 from tests.pages import *
 
 # MAGGIC: LVEF 3, age 8, pressure 1, BMI 2, NYHA 2, duration 2 make 18 points, and creatinine adds 0 to 8.
@@ -70,8 +71,6 @@ def test_numbers_are_read_as_people_type_them(typed, unit, points):
         ({"creatinine": "-1,2"}, "Implausible"),
         ({"creatinine": '"><b>'}, "Type a number"),
         ({"creatinine": "1.4", "nyha": "7"}, "Choose one of"),
-        ({"lvef": "55"}, "does not apply: the latest LVEF is above 35%"),
-        ({"lvef": "30-40"}, "may or may not apply: LVEF: 30% to 40%"),
         ({"age": "9"}, "does not apply: the patient is a child"),
     ],
 )
@@ -95,9 +94,10 @@ def test_a_patient_outside_a_models_population_cannot_be_typed_into_it():
 
 
 def test_a_card_whose_scope_is_in_doubt_takes_no_entries():
-    page = soup(demo().post(link_for(HEART_FAILURE | {"lvef": [[43, 5], [31, 5]]}), data={"lvef": "31"}))
+    (card,) = send(demo(), request_for(heart_failure_chart(), client=demo(), patient=...))
+    page = soup(demo().post(card["links"][0]["url"], data={"lvef": "31"}))
     assert not page.select("figure, input, select")
-    assert "disagree" in words(page.find(id="model-maggic"))
+    assert "own record could not be read" in words(page.find(id="model-maggic"))
 
 
 def test_arrest_timings_can_be_entered():

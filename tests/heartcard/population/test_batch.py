@@ -44,7 +44,7 @@ def export(tmp_path):
     return write_export(tmp_path / "export", clinic())
 
 
-def test_a_worklist_keeps_answers_ranges_no_comment_and_undetermined_apart(export):
+def test_a_worklist_keeps_answers_ranges_and_no_comment_apart(export):
     rows = table("batch", export, *HF)
     figures = ("status", "maggic_points", "maggic_risk_death_365", "maggic_risk_death_1095")
     assert [rows["plain"][name] for name in figures] == ["answered", "30", "0.248", "0.523"]
@@ -53,8 +53,8 @@ def test_a_worklist_keeps_answers_ranges_no_comment_and_undetermined_apart(expor
     assert (
         float(rows["ranged"]["maggic_risk_death_365_low"]) < 0.248 < float(rows["ranged"]["maggic_risk_death_365_high"])
     )
-    assert [rows["coded"][name] for name in figures] == ["no-comment", "", "", ""]
-    assert [rows["no-lvef"][name] for name in figures] == ["undetermined", "", "", ""]
+    assert [rows["no-lvef"][name] for name in figures] == ["answered", "", "", ""]
+    assert [rows["local-codes"][name] for name in figures] == ["no-comment", "", "", ""]
     assert "lvef: unmapped" in rows["local-codes"]["missing_facts"]
     assert "lvef: not-recorded" in rows["other-tests"]["missing_facts"]
     assert "well" not in rows
@@ -223,7 +223,8 @@ def test_two_dask_workers_give_the_same_rows(export):
 def test_a_retracted_result_gives_no_figure(tmp_path):
     lvef = observation(LVEF, 28, "%", meta={"versionId": "1"})
     chart = [*heart_failure_chart(lvef=lvef), lvef | {"meta": {"versionId": "2"}, "status": "entered-in-error"}]
-    assert table("batch", write_export(tmp_path / "export", of("a", chart)), *HF)["a"]["status"] == "undetermined"
+    row = table("batch", write_export(tmp_path / "export", of("a", chart)), *HF)["a"]
+    assert (row["lvef (%)"], row["maggic_risk_death_365"]) == ("", "")
 
 
 def test_lists_that_a_site_lacks_and_an_identifier_that_nobody_has_are_told(tmp_path, capsys):

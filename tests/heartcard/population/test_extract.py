@@ -8,7 +8,7 @@ STROKE, COPD, ICD = "230690007", "13645005", "72506001"
 
 
 def diagnosed(*more, **own):
-    """In scope from an LVEF of 400 days ago, and last seen 100 days ago."""
+    """Within the limits from an LVEF of 400 days ago, and last seen 100 days ago."""
     return [
         patient(**own),
         condition(HEART_FAILURE, 900),
@@ -23,7 +23,19 @@ def diagnosed(*more, **own):
 
 def extract(tmp_path, *options, **charts):
     resources = [each for name, chart in charts.items() for each in of(name, chart)]
-    return table("extract", write_export(tmp_path / "export", resources), *options)
+    return table("extract", write_export(tmp_path / "export", resources), "--limited", *options)
+
+
+def test_without_limits_the_cohort_is_everybody_from_their_diagnosis(tmp_path):
+    preserved = [patient(), condition(HEART_FAILURE, 500), observation(LVEF, 55, "%", 510)]
+    uncoded = [patient(), condition(DIABETES), observation(LVEF, 40, "%", 300)]
+    resources = [*of("a", diagnosed()), *of("b", preserved), *of("c", uncoded)]
+    rows = table("extract", write_export(tmp_path / "export", resources))
+    assert {name: (row["as_of"][:10], row["lvef (%)"]) for name, row in rows.items()} == {
+        "a": (ago(900)[:10], ""),
+        "b": (ago(500)[:10], "55.0"),
+        "c": (ago(300)[:10], "40.0"),
+    }
 
 
 def ends(rows, column="death"):

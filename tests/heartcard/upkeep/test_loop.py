@@ -37,14 +37,14 @@ def export_of(folder, clinic):
 def test_the_whole_loop(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     early, later = simulated_clinic(220), simulated_clinic(260, seed=1, first=220, days=(800, 400))
-    facts = ("--facts", "age", "sex", "creatinine", "lvef", "diabetes")
+    facts = ("--limited", "--facts", "age", "sex", "creatinine", "lvef", "diabetes")
     table("extract", export_of(tmp_path / "first", early), *facts)
     command = shlex.split(capsys.readouterr().out.partition("Next: heartcard ")[2].replace("DIR", "local"))
     Path("quick.toml").write_text(QUICK)
     assert main([command[0], "quick.toml", *command[1:], "--jobs", "1"]) == 0
     first = Path("extract.csv").rename("first.csv")
     manifest = Path("local/manifest.json").read_bytes()
-    assert {each["fact"] for each in json.loads(manifest)["inputs"]} == set(facts[1:])
+    assert {each["fact"] for each in json.loads(manifest)["inputs"]} == set(facts[2:])
 
     (site := tmp_path / "site.toml").write_text('questions.heart-failure.models = ["maggic", "local"]\n')
     client = served(site)

@@ -38,7 +38,7 @@ def test_no_comments_and_feedback_are_counted_and_nobody_is_named(tmp_path):
     client = client_for(configured_url())
     cards = [open_chart(client, number)[0] for number in range(26)]
     for number in range(26, 40):
-        open_chart(client, number, lvef=None, diagnosis=condition(REDUCED_EF))
+        open_chart(client, number, lvef=None, nyha=None, pressure=None, bmi=None)
     reason = {"reason": cards[0]["overrideReasons"][0] | {"display": "Mrs Doe"}, "userComment": "Mrs Doe said so"}
     overrides = [{"card": card["uuid"], "overrideReason": reason} for card in cards[:14]]
     taken = [
