@@ -95,7 +95,7 @@ def synthea(data: Path) -> Iterator[Visit]:
 
 
 def music(data: Path, with_class_and_onset: bool = True) -> Iterator[Visit]:
-    """Those with an LVEF of 35% or less. The table has no dates, so therapy and illness are taken to be long-standing."""
+    """Those with an LVEF of 35% or less. The table has no dates, so illness and therapy are made long-standing."""
     lines = (data / "cohorts/music/subject-info.csv").read_text("utf-8-sig").splitlines()
     for row in csv.DictReader(lines, delimiter=";"):
         story: Json = {"age": int(row["Age"].replace(">89", "90")), "heart_failure": [True, 800]}

@@ -29,6 +29,9 @@ ADVERSE = "(adverse)"
 CLERICAL = "(clerical)"
 OTHER_ALLERGEN = "(other allergen)"
 
+Lists = tuple[tuple[str, frozenset[str]], ...]
+"""The resource types that can show a fact, each with the systems in which it has codes there."""
+
 _PROCEDURE_SYSTEMS = frozenset({"cpt", "icd10pcs", "ops"})
 _DEFINITIONS = Path(__file__).parent / "definitions"
 _VOCABULARY_FILES = ("vocabulary", "other_drugs", "reactions")
@@ -70,7 +73,6 @@ class Catalog:
         }
         self.terminology = Terminology(vocabulary.systems, list(self._listings()))
         self.lists_of = {name: self._lists_of(name) for name in definitions}
-        """By fact, the resource types that can show it, with the systems in which it has codes there."""
         self._answers |= {name: d.answers for name, d in definitions.items() if isinstance(d, Category) and d.answers}
         self._typed = {name: self._typed_answers(answers) for name, answers in self._answers.items()}
         self.history_words = Phrases(self._history_words())
@@ -121,7 +123,7 @@ class Catalog:
             typed |= dict.fromkeys(map(_spelling, texts), answer.value)
         return typed
 
-    def _lists_of(self, name: str) -> dict[str, set[str]]:
+    def _lists_of(self, name: str) -> Lists:
         used = self.terminology.systems_used
         lists = {
             kind: set().union(*[used.get((member, kind), ()) for member in self.members[name]])
@@ -131,7 +133,7 @@ class Catalog:
             # Where a system has only a broad code for a diagnosis, the absence of that code is still a no.
             broad = set().union(*[used.get((member, "maybe"), ()) for member in self.members[name]])
             lists["Condition"] |= broad - _PROCEDURE_SYSTEMS
-        return {kind: systems | {FACT_SYSTEM} for kind, systems in lists.items() if systems}
+        return tuple((kind, frozenset({*systems, FACT_SYSTEM})) for kind, systems in lists.items() if systems)
 
     def _members(self, name: str, within: tuple[str, ...]) -> Iterator[str]:
         if name in within or name not in self.definitions:

@@ -54,7 +54,9 @@ class Drugs:
         return entries
 
     def select(self, name: str, window: Window) -> Fact:
-        moment = self._records.moment
+        by_class, moment = self._by_class, self._records.moment
+        if UNIDENTIFIED not in by_class and by_class.keys().isdisjoint(self._records.catalog.members[name]):
+            return self._none_found(name)
         # Whether an infusion runs is a sign of how ill the patient is, wherever it is ordered.
         is_leaving = moment.discharge and window == Window(moment.time) and not self._infused(name)
         for courses in filter(None, self._courses_of(name)):
@@ -167,13 +169,17 @@ class Drugs:
         return None
 
     def _none_found(self, name: str) -> Fact:
+        return self._absent_from(["medication_administrations"]) if self._infused(name) else self._not_on_the_lists
+
+    @cached_property
+    def _not_on_the_lists(self) -> Fact:
+        """Either list may be a site's only one; but of those that were asked for, none may have failed."""
         chart = self._records.chart
-        if self._infused(name):
-            needed = ["medication_administrations"]
-        else:
-            # Either list may be a site's only one; but of those that were asked for, none may have failed.
-            asked = chart.complete_since if chart.from_files else SEARCHES.keys() - chart.catalog.searches_off
-            needed = [search for search in DRUG_LISTS if search in asked]
+        asked = chart.complete_since if chart.from_files else SEARCHES.keys() - chart.catalog.searches_off
+        return self._absent_from([search for search in DRUG_LISTS if search in asked])
+
+    def _absent_from(self, needed: list[str]) -> Fact:
+        chart = self._records.chart
         if not needed or not all(map(chart.whole, needed)):
             return NOT_FETCHED
         return NO if chart.damaged.isdisjoint(DRUG_TYPES) else MALFORMED

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from math import inf
 
+from fhir_mapping.catalog import Lists
 from fhir_mapping.episodes import episodes_of
 from fhir_mapping.facts import NO, NOT_FETCHED, NOT_RECORDED, Fact, Missing
 from fhir_mapping.records import Records, status_of
@@ -29,6 +30,8 @@ def episodes(records: Records, name: str) -> list[Episode]:
 
 def select_history(records: Records, name: str, window: Window) -> Fact:
     catalog, mentions = records.catalog, records.mentions
+    if mentions.keys().isdisjoint(catalog.members[name]):
+        return none_found(records, name)
     doubts: list[Fact] = []
     for member in catalog.members[name]:
         if member in mentions and isinstance(definition := catalog.definitions[member], History):
@@ -42,8 +45,15 @@ def select_history(records: Records, name: str, window: Window) -> Fact:
 
 
 def none_found(records: Records, name: str) -> Fact:
+    """Most facts are absent, and many have their codes in the same lists and systems, so they share the answer."""
     lists = records.catalog.lists_of[name]
-    for kind, systems in lists.items():
+    if (absent := records.absent.get(lists)) is None:
+        absent = records.absent[lists] = _what_absence_means(records, lists)
+    return absent
+
+
+def _what_absence_means(records: Records, lists: Lists) -> Fact:
+    for kind, systems in lists:
         if _LISTS[kind] in records.catalog.searches_off and kind != "Condition":
             continue
         if reason := records.lacks(_LISTS[kind], kind, systems):

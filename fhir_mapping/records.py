@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from fhir_mapping import elements
-from fhir_mapping.catalog import ANY_FACT
+from fhir_mapping.catalog import ANY_FACT, Lists
 from fhir_mapping.chart import Chart
 from fhir_mapping.facts import Fact, Missing
 from fhir_mapping.resources import Observation, Resource, Valued, decode_components
@@ -60,6 +60,8 @@ class Records:
         asked = not (chart.from_files or "given_facts" in self.catalog.searches_off)
         self.given_since = chart.complete_since.get("given_facts", inf) if asked else -inf
         """From when on the given facts are all here. Any fact can be given, so every no and every latest needs them."""
+        self.absent: dict[Lists, Fact] = {}
+        """What finding nothing in those lists means, once it has been worked out."""
         self._times: dict[str, Span] = {}
 
     def time(self, text: Any) -> Span:
