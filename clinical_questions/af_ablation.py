@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from clinical_questions.assessment import Action, Finding
 from clinical_questions.events import procedure_scope
 from clinical_questions.question import Case, Question, Scope
-from clinical_questions.rules.anticoagulation import NO_ANTICOAGULANT
+from clinical_questions.rules import anticoagulation
 from clinical_questions.wording import fact_text
 from fhir_mapping.mapper import Facts
 from fhir_mapping.results import series
@@ -132,7 +132,7 @@ QUESTION = Question(
     ),
     scope=scope,
     advise=advise,
-    rules=(NO_ANTICOAGULANT,),
+    rules=anticoagulation.RULES,
     review=review,
     outcome="relapse",
 )

@@ -31,6 +31,7 @@ MISSING_INPUT = "missing-input"
 """The id of the rule, common to all questions, that suggests a model's most telling missing test."""
 
 _HOSPICE = "hospice_or_comfort_care"
+_AS_A_TEST = {"current_smoker": "smoking status"}
 _UNAVAILABLE = Reason(code="unavailable")
 
 
@@ -170,11 +171,7 @@ def _estimate(question: Question, model: Model, case: Case, hidden: tuple[Reason
 
 
 def _apply_rules(asked: Asked, case: Case) -> None:
-    facts = case.facts
-    # All go on record, needed or not, so that the review page can run the rules again with values that are entered.
-    for key in asked.rules.keys:
-        facts[key]
-    advice = asked.rules.advise(facts)
+    advice = asked.rules.advise(case.facts)
     offered = {action.order for action in case.actions}
     case.findings += advice.findings
     case.actions += [action for action in advice.actions if action.order not in offered]
@@ -194,7 +191,7 @@ def _offer_missing_test(asked: Asked, case: Case, estimates: Sequence[Estimate])
         wanting = estimate.status != "answered" or model.manifest.missing == "range"
         is_shown = estimate.model not in question.detail_only and leader in (None, estimate)
         if wanting and is_shown and (name := _missing_test(question, case.facts, estimate, model)):
-            label = lowered(label_of(case.facts.catalog, name))
+            label = _AS_A_TEST.get(name) or lowered(label_of(case.facts.catalog, name))
             title = model.manifest.title
             why = f"Of its missing inputs, this would narrow {title} most."
             action = Action(

@@ -9,7 +9,7 @@ from math import inf
 
 from clinical_questions.assessment import Action, Event
 from clinical_questions.question import Case, Question, Scope
-from clinical_questions.rules.anticoagulation import NO_ANTICOAGULANT
+from clinical_questions.rules import anticoagulation
 from fhir_mapping.facts import Missing
 from fhir_mapping.history import episodes
 from fhir_mapping.mapper import Facts
@@ -128,7 +128,7 @@ QUESTION = Question(
     ),
     scope=scope,
     advise=advise,
-    rules=(NO_ANTICOAGULANT,),
+    rules=anticoagulation.RULES,
     review=review,
     fixed_summary="an estimate for groups of similar patients is in the detail",
     mode="silent",

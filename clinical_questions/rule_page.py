@@ -7,8 +7,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
+from clinical_questions.heart_failure.dangers import ANY_DRUG
 from clinical_questions.heart_failure.question import QUESTION
-from clinical_questions.rules.clauses import AllOf, Clause, Named
+from clinical_questions.rules.clauses import AllOf, AnyOf, Clause, FirstOf, Named
 from clinical_questions.rules.examples import NOT_KNOWN, Given, shipped_examples
 from clinical_questions.rules.rule import Danger, Remark, Rule
 from clinical_questions.wording import capitalised, label_of, lowered, value_text
@@ -32,7 +33,12 @@ Each statement is yes, no or not known. "No" means not found in a list that was 
 - **Not if:** one yes withholds the suggestion, and the review page says why. Any that is not known is named on the card
   as something to check first.
 - **Check first if:** a yes is named on the card, and withholds nothing.
-- KNOWN means that not known counts as no. Square brackets say how old a result may be; those limits are ours.
+- **Gives way to:** it is silent when one of those rules speaks.
+- A RECORD OF something is yes only if the chart shows it. If it is not known, the card does not ask about it.
+- "An entry that suggests it" has a code too broad to say, or only wording that names it. The codes, words and drug
+  names are in the fact definitions, which need a review of their own.
+- Square brackets say how old a result may be; those limits are ours. Where "the latest" bars a drug, it does so at any
+  age, and only a fresh result lifts the bar.
 - At discharge, "on" a drug means going home on it. Nothing is suggested that is already ordered.
 - Words in **bold** are defined under "Terms".
 
@@ -49,7 +55,7 @@ Reviewed by: ______________________ Role: ______________ Date: __________ Signat
 
 Rules to turn off, by id: ______________________
 """
-_BLANK = re.compile(r"\{(\w+)(?:\.stated)?\}")
+_BLANK = re.compile(r"\{([\w@-]+)(?:\.stated)?\}")
 
 
 class Part(NamedTuple):
@@ -86,12 +92,12 @@ def _rule(rule: Rule, catalog: Catalog, is_off: bool) -> Iterator[str]:
         yield "- **Examples:**"
     for example in examples or ():
         changes = _in_words(example.given, catalog) or "no change"
-        yield f"  - {capitalised(changes)}{', at discharge' if example.discharge else ''} → {example.gets}"
+        yield f"  - {capitalised(changes)}{', at discharge' if example.discharge else ''} → gets {example.gets}"
 
 
 def _what_it_says(rule: Rule, catalog: Catalog) -> Iterator[str]:
     def filled(text: str) -> str:
-        names = {"taken": "the drugs found"}
+        names = {"taken": "the drugs found", ANY_DRUG: "why"}
         return _BLANK.sub(lambda blank: f"[{names.get(blank[1]) or lowered(label_of(catalog, blank[1]))}]", text)
 
     says = rule.says
@@ -117,7 +123,18 @@ def _clauses(heading: str, clauses: Sequence[Clause], catalog: Catalog, joiner: 
 def _terms(rules: Sequence[Rule], catalog: Catalog) -> Iterator[str]:
     named = {clause for rule in rules for clause in rule.clauses() if isinstance(clause, Named)}
     yield "## Terms\n"
-    yield from sorted({f"- **{term.name}:** {term.parts[0].describe(catalog)}" for term in named}, key=str.lower)
+    yield from sorted({"\n".join(_definition(term, catalog)) for term in named}, key=str.lower)
+
+
+def _definition(term: Named, catalog: Catalog) -> Iterator[str]:
+    (meaning,) = term.parts
+    if isinstance(meaning, FirstOf):
+        yield f"- **{term.name}**, by the first line that applies:"
+        yield from (f"  - {step}" for step in meaning.steps(catalog))
+    elif isinstance(meaning, AllOf | AnyOf):
+        yield from _clauses(term.name, meaning.parts, catalog, "all of" if isinstance(meaning, AllOf) else "any of")
+    else:
+        yield from _clauses(term.name, term.parts, catalog, "")
 
 
 def _in_words(given: Given, catalog: Catalog) -> str:

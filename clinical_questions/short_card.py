@@ -19,9 +19,10 @@ from clinical_questions.narrative import (
     why_no_figure,
 )
 from clinical_questions.question import Question
-from clinical_questions.wording import capitalised, horizon_text, label_of, listed, lowered
+from clinical_questions.wording import capitalised, fact_text, horizon_text, label_of, listed, lowered
 from fhir_mapping.catalog import Catalog
-from models_onnx.estimate import Risk
+from fhir_mapping.facts import Fact, Missing
+from models_onnx.estimate import Estimate, Risk
 from models_onnx.manifest import Output
 
 
@@ -113,13 +114,19 @@ def _risk_sentences(assessment: Assessment, asked: Asked, leader: Pair | None, c
     estimate, manifest = leader
     yield f"{manifest.title}: {_headline(leader, asked.question)}."
     if estimate.missing:
-        lacking = [
-            lowered(label_of(catalog, key)) + (" (too old)" if key in estimate.too_old else "")
-            for key in estimate.missing
-        ]
+        lacking = [_lacking(key, estimate, assessment.facts[key], catalog) for key in estimate.missing]
         named = lacking if len(lacking) <= 4 else [*lacking[:3], f"{len(lacking) - 3} more"]
         yield f"{'The range spans what is not known' if is_range(estimate) else 'Estimated without'}: {listed(named)}."
     yield from manifest.cautions
+
+
+def _lacking(key: str, estimate: Estimate, fact: Fact, catalog: Catalog) -> str:
+    """With the cause, if there is a result that could not be used."""
+    label = lowered(label_of(catalog, key))
+    if key in estimate.too_old:
+        return f"{label} (too old)"
+    is_plainly_absent = fact.reason is Missing.NOT_RECORDED or fact.bounds
+    return label if is_plainly_absent else f"{label} ({fact_text(catalog, key, fact)})"
 
 
 def _risk_text(risk: Risk, output: Output) -> str:

@@ -9,7 +9,7 @@ from clinical_questions import conduction
 from clinical_questions.assessment import Action, Finding
 from clinical_questions.events import procedure_scope
 from clinical_questions.question import Case, Question, Scope
-from clinical_questions.rules.anticoagulation import NO_ANTICOAGULANT
+from clinical_questions.rules import anticoagulation
 from clinical_questions.wording import capitalised, fact_text
 from fhir_mapping.facts import Fact, start_of
 from fhir_mapping.mapper import Facts
@@ -238,7 +238,7 @@ QUESTION = Question(
     ),
     scope=scope,
     advise=advise,
-    rules=(NO_ANTICOAGULANT,),
+    rules=anticoagulation.RULES,
     review=review,
     verdicts={"low": "likely to survive 1 year", "high": "high risk of death within 1 year"},
 )

@@ -42,6 +42,7 @@ _IN_DAYS = {
     "": "{label} in the last {days} days",
     "ago": "{label} as of {days} days before {anchor}",
     "lowest": "{label} (lowest of {days} days)",
+    "highest": "{label} (highest of {days} days)",
     "before": "{label} since {days} days before {anchor}",
     "after": "{label} since {days} days after {anchor}",
     "around": "{label} within {days} days of {anchor}",
@@ -70,7 +71,9 @@ def label_of(catalog: Catalog, key: str) -> str:
     if selector in ("", "event"):
         return label
     if days := days_of(selector):
-        anchor = f"the latest {lowered(catalog.definitions[days.anchor].label)}" if days.anchor else "now"
+        anchor = f"the latest {lowered(catalog.definitions[days.anchor].label)}" if days.anchor else "today"
+        if not days.number:
+            return f"{label} at the time of {anchor}"
         return _IN_DAYS[days.way].format(label=label, days=days.number, anchor=anchor)
     return f"{label} ({_WHEN.get(selector, selector)})"
 

@@ -17,6 +17,7 @@ _NEVER_GIVEN = frozenset({"entered-in-error", "cancelled", "draft", "intended", 
 _RUNNING = frozenset({"active", "in-progress"})
 _INJECTED = re.compile(r"inject|infus|intraven|\biv\b|drip", re.IGNORECASE)
 _DROPS = re.compile(r"\bdrops?\b[^.]{0,40}\b(eye|ear)s?\b|\b(eye|ear) drops?\b", re.IGNORECASE)
+_ON_A_SORE = re.compile(r"\bapply\b[^.]{0,40}\b(anal|anus|perianal|affected)\b", re.IGNORECASE)
 _DAYS_IN = {"h": 1 / 24, "d": 1, "wk": 7, "mo": 30.4375, "a": 365.25}
 AS_NEEDED = Fact(reason=Missing.NOT_RECORDED, note="ordered only as needed")
 
@@ -84,7 +85,9 @@ class Courses:
         )
 
     def _is_local(self, dosage: elements.Dosage) -> bool:
-        """Of free text, only "drops in the eye" is believed: "keep an eye on your pulse" is no route."""
+        """Of free text, little is believed: "keep an eye on your pulse" is no route."""
+        if dosage.text and _ON_A_SORE.search(dosage.text):
+            return True
         if dosage.route:
             return is_local_route(self._records.catalog, dosage.route)
         return bool(_DROPS.search(dosage.text or ""))

@@ -25,6 +25,7 @@ SELECTORS = {
     "<N>d": "The latest of the last N days; for a yes or no, at any time in them.",
     "<N>d-ago": "As it was N days ago.",
     "<N>d-lowest": "The lowest usable result of the last N days.",
+    "<N>d-highest": "The highest result of the last N days.",
     "<N>d-ago:<fact>": "As it was N days before the latest entry of that fact.",
     "<N>d-before:<fact>": "At any time since N days before the latest entry of that fact.",
     "<N>d-after:<fact>": "At any time since N days after the latest entry of that fact.",
@@ -51,6 +52,8 @@ class Days(NamedTuple):
             return Window(start - length)
         if self.way == "lowest":
             return Window(now, start - length, "lowest")
+        if self.way == "highest":
+            return Window(now, start - length, "peak")
         if self.way == "after":
             return Window(now, end + length, during=True)
         if self.way == "around":

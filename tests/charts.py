@@ -109,6 +109,16 @@ def order(drug, days=500, **fields):
     return resource("MedicationRequest", **base | fields)
 
 
+def allergy(substance, sign=None, **fields):
+    base = {
+        "code": {"text": substance} if isinstance(substance, str) else substance,
+        "reaction": sign and [{"manifestation": [{"text": sign}]}],
+        "subject": None,
+        "patient": {"reference": "Patient/p"},
+    }
+    return resource("AllergyIntolerance", **base | fields)
+
+
 def service_request(code, days=3, system=SNOMED, **fields):
     base = {"status": "active", "intent": "order", "code": concept(code, system), "authoredOn": ago(days)}
     return resource("ServiceRequest", **base | fields)

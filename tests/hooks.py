@@ -1,8 +1,11 @@
 """Calling the real application as an EHR does."""
 
 from dataclasses import replace
+from datetime import datetime
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 from uuid import uuid4
 
 from fastapi.testclient import TestClient
@@ -102,3 +105,22 @@ def estimates(card):
 
 def offered(card):
     return [action["order"] for action in assessment(card).get("actions", ())]
+
+
+def proposed(card):
+    return [drug for action in assessment(card).get("actions", ()) for drug in action.get("drugs", ())]
+
+
+def dangers(card):
+    return [finding["rule"] for finding in assessment(card).get("findings", ()) if finding.get("due_now")]
+
+
+def withheld(card):
+    return {item["rule"]: item["why"] for item in assessment(card).get("withheld", ())}
+
+
+def cards_at(time, resources, service=VIEW):
+    """As the hook would have answered at an ISO time."""
+    clock = SimpleNamespace(time=datetime.fromisoformat(time).timestamp)
+    with patch("cds_hooks.services.time", clock):
+        return cards(resources, service)

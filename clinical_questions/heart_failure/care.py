@@ -6,6 +6,7 @@ from clinical_questions.heart_failure.terms import (
     BOTH_READ,
     DIAGNOSED,
     GUIDELINES,
+    INFECTION,
     ON_INOTROPE,
     ON_MRA,
     ON_RASI,
@@ -33,7 +34,10 @@ _JUST_STARTED = ((ON_RASI & ~Found("acei_or_arb@14d-ago")) | (ON_MRA & ~Found("m
 _LOW_SATURATION = Measured("transferrin_saturation", "<", 20, _IRON_STUDIES)
 _IRON_DEFICIENT = (
     (_LOW_SATURATION & Measured("ferritin", "<", 300, _IRON_STUDIES))
-    | (Measured("ferritin", "<", 100, _IRON_STUDIES) & ~Surely(~_LOW_SATURATION))
+    | (
+        Measured("ferritin", "<", 100, _IRON_STUDIES)
+        & ~Surely(Measured("transferrin_saturation", ">=", 20, _IRON_STUDIES))
+    )
 ).named("iron deficiency")
 _SOURCE_OF_TESTS = "NHS monitoring advice; ESC heart failure update 2023"
 _TESTS_READ = "The intervals in a secondary source; the visits after discharge in the ESC's own text."
@@ -79,7 +83,7 @@ RULES = (
             order="iron_therapy_review",
             label="Consider intravenous iron",
             brief="iron deficiency to treat",
-            why="Iron deficiency: {ferritin.stated}. Look for its cause too.",
+            why="Iron deficiency: {ferritin.stated}; {transferrin_saturation.stated}. Look for its cause too.",
         ),
         indication=REDUCED & _IRON_DEFICIENT & ~Surely(Found("intravenous_iron@90d")),
         hangs_on=(SYMPTOMATIC,),
@@ -87,12 +91,14 @@ RULES = (
             Found("intravenous_iron@allergy", "an allergy to intravenous iron", check="allergies"),
             Measured("hemoglobin", ">", 15, _IRON_STUDIES, stands=True),
             Surely(Suspected("iron_overload")),
-            Surely(Found("sepsis")),
+            Surely(Suspected("polycythemia")),
+            INFECTION,
             PREGNANT,
             PALLIATIVE,
         ),
         source="ESC heart failure update 2023; AHA/ACC/HFSA 2022",
         checked="The ESC's own text. The US recommendation was not read.",
+        yields_to=("severe-anaemia",),
         ours="Deficiency must fit the ESC's 2021 definition, and not contradict that of 2026. An LVEF of 40% or less "
         "in place of 50%, and all the contraindications.",
     ),
@@ -118,13 +124,13 @@ RULES = (
             order="potassium",
             label="Check potassium and creatinine now",
             brief="potassium and creatinine due",
-            why="No fresh result was found, and therapy depends on both.",
+            why="Therapy depends on both, and one or both have no fresh result in the records read.",
         ),
-        indication=(_AFFECTS_POTASSIUM & (Unmeasured("potassium", _MONITORING) | Unmeasured("creatinine", _MONITORING)))
+        indication=(_AFFECTS_POTASSIUM & (Unmeasured("potassium", _MONITORING) | Unmeasured("egfr", _MONITORING)))
         | (
             SIGN_OF_REDUCED
             & ~(ON_RASI & ON_MRA)
-            & (Unmeasured("potassium", BLOOD_TEST) | Unmeasured("creatinine", BLOOD_TEST))
+            & (Unmeasured("potassium", BLOOD_TEST) | Unmeasured("egfr", BLOOD_TEST))
         ),
         contraindications=(PALLIATIVE,),
         source=_SOURCE_OF_TESTS,
@@ -145,7 +151,7 @@ RULES = (
         | (_JUST_STARTED & Unmeasured("potassium", Fresh(7, 7))),
         contraindications=(PALLIATIVE,),
         # A danger asks for the test now.
-        yields_to=("potassium-on-therapy", "potassium-high"),
+        yields_to=("potassium-stop", "potassium-on-therapy", "potassium-high", "potassium-low", "creatinine-rising"),
         source=_SOURCE_OF_TESTS,
         checked=_TESTS_READ,
     ),
@@ -183,6 +189,7 @@ RULES = (
             Surely(_LOW_PRESSURE),
             SEVERE_AORTIC_STENOSIS,
             Surely(Suspected("myocarditis")),
+            INFECTION,
             Surely(Found("aortic_dissection@90d")),
             Surely(Suspected("dementia")),
             PREGNANT,

@@ -13,13 +13,12 @@ from clinical_questions.heart_failure.terms import (
     ON_MRA,
     ON_RASI,
     ON_SGLT2,
-    PACED,
     REDUCED,
 )
 from clinical_questions.rules.clauses import AnyOf, Surely
-from clinical_questions.rules.readings import Dated, Found, Fresh, Is, Lacking, Measured, Prescribed, Taking
+from clinical_questions.rules.readings import Dated, Found, Fresh, Is, Lacking, Measured, Prescribed, Suspected, Taking
 from clinical_questions.rules.rule import Danger, Remark, Rule
-from clinical_questions.rules.terms import PREGNANT, VITAL_SIGN
+from clinical_questions.rules.terms import BLOOD_TEST, PREGNANT, VITAL_SIGN
 from fhir_mapping.facts import Missing
 
 # Ours. A dangerous result that nobody has repeated matters for longer than a normal one reassures.
@@ -32,17 +31,49 @@ _RAISES_POTASSIUM = (
 _ARNI_LABEL = "Entresto prescribing information; ESC heart failure guideline 2021"
 _ARNI_READ = "The maker's information and the ESC's own text."
 
+ANY_DRUG = "flecainide"
+"""Hardly anybody takes it, so what keeps it from being a no is a fault in the list."""
+
+_POTASSIUM_SOURCE = "ESC heart failure guideline 2026; AHA/ACC/HFSA 2022"
+_POTASSIUM_READ = "The ESC's own text and the US pocket edition; the limit of 6.0 in NHS monitoring advice."
+
+
+def _critical(rule_id: str, title: str, brief: str, result: Measured) -> Rule:
+    return Rule(
+        id=rule_id,
+        title=title,
+        says=Danger(brief=brief, text=f"{{{result.key}.stated}}. Review it today."),
+        indication=result,
+        source="Heartcard's own rule",
+        checked="No guideline was read for it.",
+        ours="All of it. It keeps a card from looking quiet beside such a result.",
+    )
+
+
 RULES = (
+    Rule(
+        id="potassium-stop",
+        title="Potassium over 6 on a drug that raises it",
+        says=Danger(
+            brief="potassium {potassium} on {taken}",
+            text="{potassium.stated}, eGFR {egfr}. Stop the {taken}, repeat it now, and get an ECG.",
+        ),
+        indication=Measured("potassium", ">", 6, _UNREPEATED) & _RAISES_POTASSIUM,
+        source=_POTASSIUM_SOURCE,
+        checked=_POTASSIUM_READ,
+        ours=f"The limit for an MRA is used for every such drug. {_AGE_OF_RESULTS}",
+    ),
     Rule(
         id="potassium-on-therapy",
         title="High potassium on a drug that raises it",
         says=Danger(
             brief="potassium {potassium} on {taken}",
-            text="{potassium.stated} on {taken}. Repeat it now, and reduce or pause. Over 6.0, stop and get an ECG.",
+            text="{potassium.stated} on {taken}. Repeat it now, and reduce or pause.",
         ),
         indication=Measured("potassium", ">=", 5.5, _UNREPEATED) & _RAISES_POTASSIUM,
-        source="ESC heart failure guideline 2026; AHA/ACC/HFSA 2022",
-        checked="The ESC's own text and the US pocket edition; the limit of 6.0 in NHS monitoring advice.",
+        yields_to=("potassium-stop",),
+        source=_POTASSIUM_SOURCE,
+        checked=_POTASSIUM_READ,
         ours=f"The US limit for an MRA, 5.5, is used for every such drug. {_AGE_OF_RESULTS}",
     ),
     Rule(
@@ -50,7 +81,7 @@ RULES = (
         title="High potassium",
         says=Danger(brief="potassium {potassium}", text="{potassium.stated}. Repeat it now, and get an ECG."),
         indication=Measured("potassium", ">=", 6, _UNREPEATED),
-        yields_to=("potassium-on-therapy",),
+        yields_to=("potassium-stop", "potassium-on-therapy"),
         source="ESC heart failure guideline 2026",
         checked="The ESC's own text, which gives both 5.5 and 6 for severe hyperkalaemia.",
         ours=f"6.0 itself counts. {_AGE_OF_RESULTS}",
@@ -79,6 +110,12 @@ RULES = (
         checked="A secondary source.",
         ours=f"It is flagged with or without symptoms, which are not read. {_AGE_OF_RESULTS}",
     ),
+    _critical("fast-pulse", "Fast pulse", "pulse {heart_rate}", Measured("heart_rate", ">", 130, VITAL_SIGN)),
+    _critical("potassium-low", "Low potassium", "potassium {potassium}", Measured("potassium", "<", 3, BLOOD_TEST)),
+    _critical("sodium-low", "Low sodium", "sodium {sodium}", Measured("sodium", "<", 125, BLOOD_TEST)),
+    _critical(
+        "severe-anaemia", "Severe anaemia", "haemoglobin {hemoglobin}", Measured("hemoglobin", "<", 7, BLOOD_TEST)
+    ),
     Rule(
         id="heart-block",
         title="High-degree block with no pacemaker",
@@ -88,12 +125,11 @@ RULES = (
             "and any drug that slows conduction.",
         ),
         indication=Found("high_degree_av_block")
-        & ~PACED
-        & ~Surely(Found("icd_present"))
+        & ~Surely(Suspected("pacemaker_present") | Suspected("crt_present") | Suspected("icd_present"))
         & (ON_BETA_BLOCKER | Dated("high_degree_av_block@30d")),
         source="Coreg prescribing information; ESC pacing guideline 2021",
         checked="The maker's information and the ESC's own text.",
-        ours="An ICD is taken to be able to pace.",
+        ours="Any implanted device silences it, though a subcutaneous ICD cannot pace.",
     ),
     Rule(
         id="pregnant-on-therapy",
@@ -112,7 +148,8 @@ RULES = (
         title="An ARNI with an ACE inhibitor",
         says=Danger(
             brief="ARNI with ACE inhibitor",
-            text="ARNI with an ACE inhibitor risks angioedema. Stop one, and leave 36 hours between them.",
+            text="An ARNI and an ACE inhibitor are both listed, which risks angioedema. If one replaces the other, end "
+            "the old prescription and tell the patient. Leave 36 hours between them.",
         ),
         indication=ON_ARNI & ON_ACEI,
         source=_ARNI_LABEL,
@@ -194,31 +231,54 @@ RULES = (
         ours="All count at any LVEF. The US guideline names them for a reduced one; the ESC omits alogliptin.",
     ),
     Rule(
-        id="kidney-on-mra",
-        title="Poor kidney function on an MRA",
-        says=Danger(
-            brief="poor kidney function on MRA",
-            text="{egfr.stated} on an MRA. Halve it; stop it if the eGFR is under 20 or potassium over 6.0.",
-        ),
-        indication=ON_MRA & Measured("egfr", "<", 30, _UNREPEATED),
+        id="kidney-stop-mra",
+        title="Very poor kidney function on an MRA",
+        says=Danger(brief="very poor kidney function on MRA", text="{egfr.stated} on an MRA. Stop the MRA."),
+        indication=ON_MRA & Measured("egfr", "<", 20, _UNREPEATED),
         contraindications=(DIALYSIS,),
+        yields_to=("potassium-stop",),
         source="NHS monitoring advice on spironolactone",
         checked="A secondary source.",
         ours=_AGE_OF_RESULTS,
     ),
     Rule(
-        id="kidney-on-rasi",
-        title="Failing kidneys on an ACE inhibitor, ARB, ARNI or MRA",
-        says=Danger(
-            brief="creatinine {creatinine} on {taken}",
-            text="{creatinine.stated} on {taken}: up by half, or with an eGFR of 15 or less. Review volume, "
-            "nephrotoxic drugs and doses.",
-        ),
-        indication=(ON_RASI | ON_MRA) & (CREATININE_RISEN | Measured("egfr", "<=", 15, _UNREPEATED)),
+        id="kidney-on-mra",
+        title="Poor kidney function on an MRA",
+        says=Danger(brief="poor kidney function on MRA", text="{egfr.stated} on an MRA. Halve or pause the MRA."),
+        indication=ON_MRA & Measured("egfr", "<", 30, _UNREPEATED),
         contraindications=(DIALYSIS,),
-        source="ESC heart failure guidelines 2021 and 2026",
+        yields_to=("potassium-stop", "kidney-stop-mra"),
+        source="NHS monitoring advice on spironolactone",
+        checked="A secondary source.",
+        ours=_AGE_OF_RESULTS,
+    ),
+    Rule(
+        id="creatinine-rising",
+        title="A steep rise in creatinine",
+        says=Danger(
+            brief="creatinine rising",
+            text="{creatinine.stated}, up from {creatinine@30d-lowest}. Review volume and nephrotoxic drugs, and "
+            "halve or pause any ACE inhibitor, ARB, ARNI or MRA.",
+        ),
+        indication=CREATININE_RISEN,
+        contraindications=(DIALYSIS,),
+        source="ESC heart failure guideline 2021; published practical guidance on ACE inhibitors",
+        checked="The ESC's own text for the limit, and a secondary source for what to do.",
+        ours="The rise is from the lowest creatinine of 30 days, and counts only with an eGFR under 60, on any drugs.",
+    ),
+    Rule(
+        id="kidney-on-rasi",
+        title="Kidney failure on an ACE inhibitor, ARB or ARNI",
+        says=Danger(
+            brief="kidney failure on {taken}",
+            text="{egfr.stated} on {taken}. Get kidney advice on whether to reduce or pause it.",
+        ),
+        indication=ON_RASI & Measured("egfr", "<=", 15, _UNREPEATED),
+        contraindications=(DIALYSIS,),
+        yields_to=("potassium-stop", "creatinine-rising"),
+        source="ESC heart failure guideline 2026",
         checked="The ESC's own text.",
-        ours="The rise is from the lowest creatinine of 30 days, and counts only with an eGFR under 60.",
+        ours=_AGE_OF_RESULTS,
     ),
     Rule(
         id="asthma-on-beta-blocker",
@@ -256,10 +316,9 @@ NOT_CHECKED = (
         says=Remark(
             status="not-assessed",
             brief="drug checks incomplete",
-            text="Missing and harmful drugs were not all checked: {flecainide}.",
+            text=f"Missing and harmful drugs were not all checked: {{{ANY_DRUG}}}.",
         ),
-        # Hardly anybody takes flecainide, so what keeps it from being a no is a fault in the list.
-        indication=Lacking("flecainide", (Missing.NOT_FETCHED, Missing.UNMAPPED, Missing.UNREADABLE)).named(
+        indication=Lacking(ANY_DRUG, (Missing.NOT_FETCHED, Missing.UNMAPPED, Missing.UNREADABLE)).named(
             "the drug list is incomplete, or holds a drug that cannot be identified"
         ),
         source="Heartcard's own rule",

@@ -8,6 +8,7 @@ from clinical_questions.heart_failure.terms import (
     DIAGNOSED,
     DIALYSIS,
     GUIDELINES,
+    INFECTION,
     LOW_LVEF,
     ON_BETA_BLOCKER,
     ON_INOTROPE,
@@ -36,7 +37,8 @@ _BARS_ANY_ICD = (
     ),
 )
 _DEVICE_CAUTIONS = (
-    Found("sepsis", check="that the infection has cleared"),
+    Suspected("serious_infection", check="that the infection has cleared"),
+    Suspected("pacemaker_removal@365d", check="why a device was removed"),
     Found("malignancy", check="the outlook of the cancer"),
     DIALYSIS,
 )
@@ -86,7 +88,7 @@ _MAY_RECOVER = (
     Surely(Found("takotsubo")),
     PREGNANT,
 )
-_NOT_YET = (*_WAITS, _LVEF_TOO_EARLY, *_MAY_RECOVER, ON_INOTROPE)
+_NOT_YET = (*_WAITS, _LVEF_TOO_EARLY, *_MAY_RECOVER, ON_INOTROPE, INFECTION, Surely(Dated("pacemaker_removal@90d")))
 _RECOVERY_CAUTIONS = (
     ON_OTHER_BETA_BLOCKER,
     AORTIC_STENOSIS,
@@ -94,8 +96,8 @@ _RECOVERY_CAUTIONS = (
 )
 _WAITS_OURS = (
     "The 90 days after a valve procedure, and an LVEF of at most a year. Therapy means a beta-blocker and an ACE "
-    "inhibitor, ARB or ARNI; doses are not read. Metastases, dementia and palliative care leave the referral to the "
-    "clinician."
+    "inhibitor, ARB or ARNI; doses are not read. Metastases, dementia, palliative care, a serious infection "
+    "and a device's removal leave the referral to the clinician."
 )
 
 _ICD_LABEL = "Refer for ICD evaluation, if expected survival with good function exceeds one year"
@@ -112,14 +114,26 @@ _UNEXPLAINED_ARREST = Suspected("cardiac_arrest") & ~Surely(Is("arrest_rhythm", 
 _SIGN_OF_ARRHYTHMIA = (
     _SHOCKABLE | Suspected("ventricular_fibrillation") | Suspected("sustained_vt") | _UNEXPLAINED_ARREST
 )
-_INFARCTION_AT_THE_TIME = FirstOf(
-    (Found("ventricular_fibrillation") & ~Found("myocardial_infarction@2d-around:ventricular_fibrillation"), False),
-    (Found("sustained_vt") & ~Found("myocardial_infarction@2d-around:sustained_vt"), False),
-    (Found("myocardial_infarction@2d-around:ventricular_fibrillation"), True),
-    (Found("myocardial_infarction@2d-around:sustained_vt"), True),
-    (Found("myocardial_infarction@2d-around:cardiac_arrest") & ~Surely(_SHOCKABLE), True),
-    (~Found("myocardial_infarction"), False),
-).named("an infarction within 48 hours of it", check="that it was not within 48 hours of an infarction")
+
+
+def _infarction_near(event: str, days: int, reading: type[Found] = Found) -> Clause:
+    return reading(f"myocardial_infarction@{days}d-around:{event}")
+
+
+_INFARCTION_AT_THE_TIME = Surely(
+    _infarction_near("ventricular_fibrillation", 2)
+    | (_infarction_near("sustained_vt", 2) & ~Found("ventricular_fibrillation"))
+    | (_infarction_near("cardiac_arrest", 2) & ~Surely(_SHOCKABLE))
+).named("an infarction within 48 hours of it")
+# Codes are often dated by when they were entered, days from the event.
+_INFARCTION_ABOUT_THEN = (
+    _infarction_near("ventricular_fibrillation", 14, Dated)
+    | _infarction_near("sustained_vt", 14, Dated)
+    | (_RECENT_INFARCTION & ~Surely(_SHOCKABLE))
+)
+_CLEAR_OF_INFARCTION = FirstOf((_INFARCTION_ABOUT_THEN, None), otherwise=True).named(
+    "it came over 48 hours after the infarction"
+)
 
 _LBBB = Found("lbbb")
 _QRS_FOR_CRT = (Measured("qrs_duration", ">=", 150) | (_LBBB & Measured("qrs_duration", ">=", 130))).named(
@@ -150,6 +164,7 @@ REFERRALS = (
         hangs_on=(
             FirstOf((_SHOCKABLE, True)).named("it was VF or sustained VT"),
             (~Suspected("icd_present")).named("there is no ICD"),
+            _CLEAR_OF_INFARCTION,
         ),
         contraindications=(_INFARCTION_AT_THE_TIME, *_BARS_ANY_ICD),
         cautions=_DEVICE_CAUTIONS,
@@ -189,7 +204,7 @@ REFERRALS = (
             order="crt_evaluation",
             label="Refer for CRT evaluation",
             brief="CRT referral due",
-            why="{qrs_duration.stated}, with LBBB or from 150 ms. With an ICD this means CRT-D, or an upgrade.",
+            why="{qrs_duration.stated}; LBBB: {lbbb}. With an ICD this means CRT-D, or an upgrade.",
             due_now=True,
         ),
         indication=_LVEF_LOW & _WIDE_QRS,

@@ -9,21 +9,22 @@ from clinical_questions.heart_failure.terms import (
     DIALYSIS,
     EVER_REDUCED,
     GUIDELINES,
+    INFECTION,
     ON_ACEI,
     ON_ARB,
     ON_BETA_BLOCKER,
-    ON_INOTROPE,
     ON_MRA,
     ON_OTHER_BETA_BLOCKER,
     ON_RASI,
     ON_SGLT2,
     PACED,
+    REDUCED_LVEF,
     REPLACED_HEART,
     SEVERE_AORTIC_STENOSIS,
     SIGN_OF_REDUCED,
     SYMPTOMATIC,
 )
-from clinical_questions.rules.clauses import Clause, Surely
+from clinical_questions.rules.clauses import AnyOf, Clause, Surely
 from clinical_questions.rules.readings import Found, Is, Measured, Sign, Suspected, Taking
 from clinical_questions.rules.rule import Remark, Rule, Suggestion
 from clinical_questions.rules.terms import AT_DISCHARGE, BLOOD_TEST, MAY_BE_PREGNANT, PALLIATIVE, VITAL_SIGN
@@ -49,17 +50,20 @@ def _vital_sign(key: str, sign: Sign, limit: float) -> Clause:
     return Measured(key, sign, limit, VITAL_SIGN, stands=True)
 
 
-_SHOCK = (ON_INOTROPE | Surely(Taking("vasopressor") | Found("cardiogenic_shock"))).named(
-    "shock, an inotrope or a vasopressor"
+_SHOCK = Surely(Found("inotrope@3d") | Found("vasopressor@3d") | Found("cardiogenic_shock")).named(
+    "recent shock, or an inotrope or vasopressor in the last 3 days"
 )
 _BARS_ANY_START = (_SHOCK, PALLIATIVE, REPLACED_HEART)
-_AMYLOID = Surely(Suspected("cardiac_amyloidosis"))
+_AMYLOID = Surely(Suspected("cardiac_amyloidosis") | Taking("tafamidis")).named("cardiac amyloidosis, or its treatment")
 _LIVER = Surely(Suspected("hepatic_insufficiency", "cirrhosis or liver failure"))
 _BREASTFEEDING = Surely(Suspected("breastfeeding"))
 _KIDNEY_INJURY = Found("acute_kidney_injury", check="recovery from the kidney injury")
 _PAST_HIGH_POTASSIUM = Found("hyperkalemia", check="the past hyperkalaemia")
 _POTASSIUM_GIVEN = (Taking("potassium_supplement") | Taking("potassium_sparing_diuretic")).named(
     "the need for the potassium supplement or potassium-sparing diuretic"
+)
+_LATELY_HIGH_POTASSIUM = Surely(Measured("potassium@90d-highest", ">", 5.5) | Taking("potassium_binder")).named(
+    "potassium over 5.5 in the last 90 days, or a potassium binder"
 )
 _ASTHMA = Suspected("asthma")
 _RENAL_ARTERY_STENOSIS = Surely(Suspected("renal_artery_stenosis"))
@@ -69,12 +73,25 @@ _POTASSIUM_OVER_5 = _blood_test("potassium", ">", 5)
 _BETA_BLOCKER_REACTION = _not_tolerated("beta_blocker", "a beta-blocker")
 _RASI_REACTION = _not_tolerated("acei_or_arb", "an ACE inhibitor, ARB or ARNI")
 
-CANNOT_TAKE_BETA_BLOCKER = Surely(_BETA_BLOCKER_REACTION[0] | _BETA_BLOCKER_REACTION[1] | _ASTHMA).named(
-    "a lasting bar to a beta-blocker"
+# Lower still, pulse and pressure are dangers to deal with first.
+_SLOWISH_PULSE = Measured("heart_rate", "<", 60) & Measured("heart_rate", ">=", 50)
+_LOWISH_PRESSURE = Measured("systolic_bp", "<", 100) & Measured("systolic_bp", ">=", 90)
+CANNOT_TAKE_BETA_BLOCKER = Surely(AnyOf((*_BETA_BLOCKER_REACTION, _ASTHMA, _SLOWISH_PULSE))).named(
+    "a reason to go without a beta-blocker"
 )
 CANNOT_TAKE_RASI = Surely(
-    _RASI_REACTION[0] | _RASI_REACTION[1] | ANGIOEDEMA | _RENAL_ARTERY_STENOSIS | _EGFR_UNDER_30 | DIALYSIS
-).named("a lasting bar to an ACE inhibitor, ARB or ARNI")
+    AnyOf(
+        (
+            *_RASI_REACTION,
+            ANGIOEDEMA,
+            _RENAL_ARTERY_STENOSIS,
+            _EGFR_UNDER_30,
+            DIALYSIS,
+            _POTASSIUM_OVER_5,
+            _LOWISH_PRESSURE,
+        )
+    )
+).named("a reason to go without an ACE inhibitor, ARB or ARNI")
 
 _STILL_PACED = (PACED | Surely(Found("icd_present"))) & ~Surely(Suspected("pacemaker_removal@365d"))
 _BARS_BETA_BLOCKER = (
@@ -82,6 +99,7 @@ _BARS_BETA_BLOCKER = (
     (Suspected("bradyarrhythmia") & ~_STILL_PACED).named(
         "heart block or sinus node disease with no pacemaker", "heart block"
     ),
+    Surely(Is("nyha", (4,))),
     _ASTHMA,
     Taking("diltiazem"),
     Taking("verapamil"),
@@ -92,8 +110,8 @@ _BARS_BETA_BLOCKER = (
 )
 _BETA_BLOCKER_READ = "The ESC's own text, the US guideline in a summary, and carvedilol's label."
 _BETA_BLOCKER_OURS = (
-    "A pulse under 60 bars a start. Carvedilol's bars, asthma and liver disease among them, are applied to the whole "
-    "class, as the choice of drug is then a specialist's. So are amyloidosis and severe aortic stenosis."
+    "Carvedilol's bars, asthma and liver disease among them, are applied to the whole "
+    "class, as the choice of drug is then a specialist's. So are NYHA IV, amyloidosis and severe aortic stenosis."
 )
 
 _BARS_RASI = (
@@ -112,7 +130,7 @@ _BARS_RASI = (
     Taking("aliskiren"),
     *_BARS_ANY_START,
 )
-_RASI_CAUTIONS = (_KIDNEY_INJURY, _PAST_HIGH_POTASSIUM, _POTASSIUM_GIVEN, AORTIC_STENOSIS)
+_RASI_CAUTIONS = (_KIDNEY_INJURY, _LATELY_HIGH_POTASSIUM, _PAST_HIGH_POTASSIUM, _POTASSIUM_GIVEN, AORTIC_STENOSIS)
 _RASI_READ = "The ESC's own text and the ARNI's label; the US guideline and the other limits in summaries."
 _RASI_OURS = (
     "Each limit is the strictest of the three kinds of drug, and a caution there is a bar here. After angioedema no "
@@ -130,12 +148,13 @@ RULES = (
         hangs_on=(EVER_REDUCED,),
         contraindications=(*_BETA_BLOCKER_REACTION, _vital_sign("heart_rate", "<", 60), *_BARS_BETA_BLOCKER),
         cautions=(
-            (AT_DISCHARGE | Is("nyha", (4,))).named("a chance of congestion", check="congestion"),
+            AT_DISCHARGE.named("a chance of congestion", check="congestion"),
+            Found("inotrope@14d", check="stability since the inotrope"),
             Suspected("bradyarrhythmia", check="that the implanted device paces"),
         ),
         source=GUIDELINES,
         checked=_BETA_BLOCKER_READ,
-        ours=_BETA_BLOCKER_OURS,
+        ours=f"A pulse under 60 bars a start. {_BETA_BLOCKER_OURS}",
     ),
     Rule(
         id="beta-blocker-with-evidence",
@@ -151,9 +170,12 @@ RULES = (
         contraindications=(
             *_not_tolerated("heart_failure_beta_blocker", "such a beta-blocker"),
             _vital_sign("heart_rate", "<", 50),
+            Surely(
+                Taking("antiarrhythmic") & (Suspected("sustained_vt") | Suspected("ventricular_fibrillation"))
+            ).named("an antiarrhythmic drug, perhaps sotalol, that may be holding off VT"),
             *_BARS_BETA_BLOCKER,
         ),
-        cautions=(Taking("antiarrhythmic").named("whether it is sotalol, given for an arrhythmia"),),
+        cautions=(Taking("antiarrhythmic").named("what rhythm control would be lost with sotalol"),),
         source=GUIDELINES,
         checked=_BETA_BLOCKER_READ,
         ours=f"Nebivolol (listed only by the ESC) and metoprolol with no salt named are let be. {_BETA_BLOCKER_OURS}",
@@ -204,6 +226,7 @@ RULES = (
             *_not_tolerated("mra", "an MRA"),
             MAY_BE_PREGNANT,
             _blood_test("potassium", ">=", 5),
+            _LATELY_HIGH_POTASSIUM,
             _blood_test("egfr", "<=", 30),
             CREATININE_RISEN,
             DIALYSIS,
@@ -216,7 +239,8 @@ RULES = (
         cautions=(_KIDNEY_INJURY, _PAST_HIGH_POTASSIUM, _POTASSIUM_GIVEN, _BREASTFEEDING),
         source=GUIDELINES,
         checked="The ESC's own text, and the US pocket edition for potassium and eGFR.",
-        ours="The limit for pressure, the rise in creatinine, adrenal insufficiency and a potassium-sparing diuretic.",
+        ours="The limit for pressure, the rise in creatinine, an earlier high potassium, adrenal insufficiency and a "
+        "potassium-sparing diuretic.",
     ),
     Rule(
         id="sglt2-inhibitor",
@@ -229,6 +253,11 @@ RULES = (
             Suspected("insulin_deficiency"),
             Suspected("ketoacidosis"),
             Surely(Suspected("fournier_gangrene")),
+            Surely(Suspected("foot_ulcer")),
+            INFECTION,
+            Surely(Found("pulmonary_heart_disease") & ~SIGN_OF_REDUCED).named(
+                "heart failure that may be from the lungs"
+            ),
             MAY_BE_PREGNANT,
             _BREASTFEEDING,
             _blood_test("egfr", "<", 25),
@@ -239,13 +268,22 @@ RULES = (
         ),
         cautions=(
             _KIDNEY_INJURY,
-            Found("sepsis", check="recovery from the sepsis"),
             (Found("diabetes") & Taking("insulin")).named("the type of diabetes and the insulin dose"),
         ),
         source="ESC heart failure update 2023; AHA/ACC/HFSA 2022",
         checked="The ESC's own text; the US guideline and the labels in summaries.",
         ours="Dapagliflozin's eGFR of 25 is used for the class. The limit for pressure, the rise in creatinine, and "
-        "any past ketoacidosis or Fournier's gangrene.",
+        "any past ketoacidosis or Fournier's gangrene, a foot ulcer, a serious infection, and pulmonary heart disease.",
+    ),
+    Rule(
+        id="lvef-improved",
+        title="Why drugs are proposed at an LVEF over 40%",
+        says=Remark(text="The LVEF has improved: {lvef@lowest.stated}. Guidelines advise going on with therapy."),
+        indication=Measured("lvef", ">", REDUCED_LVEF)
+        & Measured("lvef@lowest", "<=", REDUCED_LVEF)
+        & ~(ON_BETA_BLOCKER & ON_RASI & ON_MRA),
+        source="ESC heart failure guideline 2026; AHA/ACC/HFSA 2022",
+        checked="A transcription of the ESC's tables, and the US guideline in a summary.",
     ),
     Rule(
         id="four-classes-found",

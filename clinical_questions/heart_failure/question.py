@@ -6,7 +6,7 @@ from clinical_questions.heart_failure import care, dangers, devices, drugs
 from clinical_questions.heart_failure.terms import LOW_LVEF, REDUCED_LVEF
 from clinical_questions.heart_failure.trial_effects import trial_effects
 from clinical_questions.question import Case, Question, Scope
-from clinical_questions.rules.anticoagulation import NO_ANTICOAGULANT
+from clinical_questions.rules import anticoagulation
 from clinical_questions.wording import fact_text, number_text
 from fhir_mapping.facts import Fact, Missing
 from fhir_mapping.mapper import Facts
@@ -85,7 +85,7 @@ QUESTION = Question(
     advise=caveats,
     rules=(
         *dangers.RULES,
-        NO_ANTICOAGULANT,
+        *anticoagulation.RULES,
         care.ADVANCED_CARE,
         *devices.REFERRALS,
         *drugs.RULES,

@@ -35,6 +35,9 @@ class RuleSet:
 
     def advise(self, facts: Facts) -> Advice:
         patient, advice = Patient(facts), Advice()
+        # All are read, needed or not, and so go on record: the review page runs the rules again with entered values.
+        for key in self.keys:
+            patient[key]
         offered: list[Verdict] = []
         for verdict in self._verdicts(patient):
             rule, says = verdict.rule, verdict.rule.says
@@ -142,7 +145,7 @@ def _drug_review(gaps: list[Action], values: list[str]) -> Action:
         by_condition.setdefault(gap.condition, []).append(gap.brief)
     found = [f"no {listed(names, 'or')} found" for names in by_condition.values()]
     whys = [
-        f"{capitalised(text)} in the records read{f', which matters if {condition}' if condition else ''}."
+        f"{capitalised(text)} in the records read; consider starting{f', if {condition}' if condition else ''}."
         for text, condition in zip(found, by_condition, strict=True)
     ]
     whys += [gap.why for gap in gaps if gap.why]

@@ -115,7 +115,10 @@ class Not(Clause):
         return None if met is None else not met
 
     def describe(self, catalog: Catalog) -> str:
-        return f"NOT {_bracketed(self.parts[0], catalog)}"
+        (part,) = self.parts
+        if isinstance(part, Surely):
+            return f"NO RECORD OF {_bracketed(part.parts[0], catalog)}"
+        return f"NOT {_bracketed(part, catalog)}"
 
 
 class Surely(Clause):
@@ -128,10 +131,13 @@ class Surely(Clause):
         return patient.meets(self.parts[0]) is True
 
     def describe(self, catalog: Catalog) -> str:
-        return f"KNOWN {_bracketed(self.parts[0], catalog)}"
+        return f"A RECORD OF {_bracketed(self.parts[0], catalog)}"
 
     def as_found(self, patient: Patient) -> str:
         return self.parts[0].as_found(patient)
+
+    def to_check(self, patient: Patient) -> str:
+        return self.parts[0].to_check(patient)
 
 
 class FirstOf(Clause):
@@ -145,9 +151,12 @@ class FirstOf(Clause):
         return next((truth for clause, truth in self._cases if patient.meets(clause)), self._otherwise)
 
     def describe(self, catalog: Catalog) -> str:
+        return "; ".join(self.steps(catalog))
+
+    def steps(self, catalog: Catalog) -> list[str]:
         words = {True: "yes", False: "no", None: "not known"}
         cases = [f"{words[truth]} if {clause.describe(catalog)}" for clause, truth in self._cases]
-        return "; else ".join([*cases, words[self._otherwise]])
+        return [*cases, f"otherwise {words[self._otherwise]}"]
 
 
 @dataclass(eq=False)

@@ -23,7 +23,7 @@ class Example(Strict, frozen=True, kw_only=True):
         "the offer",
         "the offer, on a condition",
         "the offer, with a check",
-        "it withheld",
+        "the offer withheld",
         "nothing",
     ]
 

@@ -173,7 +173,7 @@ class Measured(About):
         if not self.fresh:
             return text
         if self.stands:
-            return f"{text} [the latest; to clear it, from the last {self.fresh.describe()}]"
+            return f"{text} [the latest; fresh for {self.fresh.describe()}]"
         return f"{text} [from the last {self.fresh.describe()}]"
 
     def to_check(self, patient: Patient) -> str:

@@ -21,7 +21,9 @@ _NO_PREGNANCY_STATUS = Lacking("pregnant", (Missing.NOT_RECORDED, Missing.NOT_FE
 PREGNANT = Surely(Found("pregnant") | (CHILDBEARING & _NO_PREGNANCY_STATUS & Suspected("pregnancy_entry@300d"))).named(
     "pregnancy on record"
 )
+# The limit for hCG is ours.
 MAY_BE_PREGNANT = FirstOf(
-    (PREGNANT | (CHILDBEARING & Lacking("pregnant", (Missing.CONFLICTING,))), True),
-    (~CHILDBEARING | ~Found("pregnant@30d"), False),
+    (PREGNANT, True),
+    (CHILDBEARING & (Lacking("pregnant", (Missing.CONFLICTING,)) | Measured("hcg", ">", 5)), True),
+    (~CHILDBEARING | ~Found("pregnant@30d") | Measured("hcg@30d", "<=", 5), False),
 ).named("pregnancy")

@@ -53,7 +53,7 @@ def outcome(rule_id, facts):
     if advice.findings:
         return "a danger" if advice.findings[0].due_now else "a remark"
     if advice.withheld or not advice.actions:
-        return "it withheld" if advice.withheld else "nothing"
+        return "the offer withheld" if advice.withheld else "nothing"
     if advice.actions[0].condition:
         return "the offer, on a condition"
     return "the offer, with a check" if advice.actions[0].check_first else "the offer"

@@ -14,7 +14,7 @@ from tests.pages import *
 SHOWS = {
     "hf-high": ("Refer for ICD evaluation", {"maggic": "high"}),
     "hf-low": ("Plan a repeat echocardiogram", {"maggic": "low"}),
-    "hf-range": ("not known: creatinine", {"maggic": "range", "music-scd": "outside-population"}),
+    "hf-range": ("not known: creatinine (too old)", {"maggic": "range", "music-scd": "outside-population"}),
     "hf-thin": ("no comment, which does not mean low risk", {"maggic": "missing-input"}),
     "hf-conflict": ("LVEF 31\N{EN DASH}43%", {"maggic": "range"}),
     "hf-beyond": (

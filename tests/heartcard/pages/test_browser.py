@@ -72,7 +72,7 @@ def test_choosing_a_patient_and_a_moment(page):
     page.get_by_label("Discharge", exact=True).focus()
     page.keyboard.press("ArrowUp")
     expect(page.locator("#curl")).to_contain_text("heartcard-discharge-order")
-    summary(page).to_contain_text("inpatient values")
+    summary(page).to_contain_text("no beta-blocker")
     page.keyboard.press("ArrowUp")
     summary(page).to_have_text("No card")
     expect(page.get_by_text("answered at discharge only")).to_be_visible()
@@ -108,21 +108,19 @@ def test_accepting_and_overriding(page):
     expect(page.get_by_text("you overrode this card")).to_be_visible()
 
 
-@pytest.mark.parametrize(
-    ("way", "why"), [("remove", "not found"), ("unit", "its unit is missing"), ("error", "not found")]
-)
+@pytest.mark.parametrize(("way", "why"), [("remove", "."), ("unit", " (its unit is missing"), ("error", ".")])
 def test_a_spoiled_result_gives_a_range(page, way, why):
     page.goto("/")
     page.get_by_label("Creatinine").select_option(way)
-    summary(page).to_contain_text("28\N{EN DASH}36 points")
-    expect(page.locator(".card")).to_contain_text(f"Creatinine: {why}")
+    summary(page).to_contain_text("21\N{EN DASH}40% risk")
+    expect(page.locator(".card")).to_contain_text(f"not known: creatinine{why}")
 
 
-def test_a_failed_prefetch_gives_no_comment_or_a_refusal(page):
+def test_a_failed_prefetch_is_named_or_gets_a_refusal(page):
     page.goto("/")
     page.get_by_text("Fail a prefetch").click()
     page.get_by_label("Assessments").check()
-    summary(page).to_contain_text("no comment")
+    summary(page).to_contain_text("LVEF needed")
     page.get_by_label("Conditions").check()
     summary(page).to_contain_text("refused with status 412")
     page.get_by_role("link", name="Restore it").click()

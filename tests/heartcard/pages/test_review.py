@@ -209,3 +209,57 @@ def test_the_last_band_of_caspri_is_not_drawn_as_no_chance():
     drawn = panel(link_for(story), "caspri", worst | {"resuscitation_minutes@event": "40"})
     assert "0\N{EN DASH}2% chance" in words(drawn)
     assert [len(drawn.select(f"use.{kind}")) for kind in ("sure", "maybe")] == [0, 2]
+
+
+NO_LVEF = {
+    "sex": "male", "age": 64, "heart_failure": [True, 900], "potassium": 4.2, "creatinine": 1.0, "heart_rate": 70,
+    "heart_failure_beta_blocker": [True, 800], "acei": [True, 800],
+}  # fmt: skip
+
+
+def advice(story, entered=None):
+    link = link_for(story)
+    return words(soup(demo().post(link, data=entered) if entered else demo().get(link)).find(id="advice"))
+
+
+def test_an_entered_lvef_settles_a_no_comment_and_the_advice_follows():
+    entered = {"lvef": "28", "nyha": "2", "systolic_bp": "120", "bmi": "26", "current_smoker": "False"}
+    assert "No comment" in words(panel(link_for(NO_LVEF), "maggic"))
+    # LVEF 5, age 2, pressure 3, BMI 2, NYHA 2, male 1, duration 2.
+    assert "17 points" in words(panel(link_for(NO_LVEF), "maggic", entered))
+    before, after = advice(NO_LVEF), advice(NO_LVEF, entered)
+    assert ("ICD" in before, "No MRA" in before, "No SGLT2 inhibitor found" in before) == (False, False, True)
+    for text in (
+        "With entered values",
+        "Refer for ICD evaluation",
+        "No MRA or SGLT2",
+        "LVEF is from after the waiting",
+    ):
+        assert text in after
+    assert "ICD" not in advice(NO_LVEF, {"lvef": "55"})
+
+
+def test_entered_values_still_meet_the_charts_contraindications_and_their_own():
+    assert "An MRA: potassium 5.2 mmol/L" in advice(NO_LVEF | {"potassium": 5.2}, {"lvef": "28"})
+    # CKD-EPI 2021: 142 x (3 / 0.9) ^ -1.2 x 0.9938 ^ 64.
+    assert "An MRA: eGFR 22.5" in advice(NO_LVEF, {"lvef": "28", "creatinine": "3"})
+    assert "Act now Potassium 6.2" in advice(NO_LVEF, {"potassium": "6,2"})
+    assert "ICD evaluation for primary prevention: dementia" in advice(NO_LVEF | {"dementia": True}, {"lvef": "28"})
+
+
+def test_a_corrected_lvef_takes_its_advice_with_it():
+    assert "No MRA" in advice(NO_LVEF | {"lvef": 28})
+    assert "No MRA" not in advice(NO_LVEF | {"lvef": 28}, {"lvef": "58"})
+    assert "No MRA" in advice(NO_LVEF | {"lvef": [[25, 500], [45, 5]]}, {"lvef": "58"})
+
+
+def test_trial_effects_are_for_the_proposed_classes_in_reduced_lvef_and_never_counted_twice():
+    def trials(story):
+        return re.findall(r"CIBIS-II|SOLVD|EMPHASIS-HF|DAPA-HF|Tromp", advice(story))
+
+    reduced = NO_LVEF | {"lvef": 28}
+    untreated = reduced | {"heart_failure_beta_blocker": "-", "acei": "-"}
+    assert trials(reduced) == ["EMPHASIS-HF", "DAPA-HF"]
+    assert trials(untreated) == ["Tromp"]
+    assert trials(untreated | {"potassium": 5.0}) == ["CIBIS-II", "SOLVD", "DAPA-HF"]
+    assert trials(NO_LVEF | {"lvef": 60}) == []
