@@ -97,9 +97,12 @@ class Review:
         return self._asked.question.trial_effects(Patient(self._known(changed)), proposed)
 
     def lacking(self) -> list[str]:
-        """The inputs that the chart could not give, the most telling first."""
+        """The inputs that the chart could not give: those that a report will have, and then the most telling."""
         telling = [key for _, estimate in self._pairs for key in estimate.missing]
-        keys = dict.fromkeys(key for key in (*telling, *self.inputs) if key in self.inputs and key in self.facts)
+        in_reports = self._asked.question.in_reports if self._asked else ()
+        keys = dict.fromkeys(
+            key for key in (*in_reports, *telling, *self.inputs) if key in self.inputs and key in self.facts
+        )
         too_old = {key for _, estimate in self._pairs for key in estimate.too_old}
         return [key for key in keys if self.facts[key].value is None or key in too_old]
 

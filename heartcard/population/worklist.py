@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from clinical_questions.assessment import Assessment
+from clinical_questions.assessment import Action, Assessment
 from clinical_questions.assessor import Asked, Assessor, assess_question
 from fhir_mapping import elements
 from fhir_mapping.chart import Chart
@@ -19,7 +19,7 @@ from training.headers import header_of
 
 _TEXTS = ("patient", "identifier", "as_of", "question", "status", "why")
 NO_IDENTIFIER = "rows have no identifier in that system; give --identifier a Patient's `identifier.system`"
-_DETAILS = ("actions", "findings", "not_assessed", "advice", "caveats", "index_event")
+_DETAILS = ("actions", "findings", "not_assessed", "advice", "caveats", "index_event", "drugs", "check_first")
 
 
 @dataclass(frozen=True)
@@ -80,12 +80,20 @@ def _assessment_cells(assessment: Assessment) -> Row:
         "why": assessment.why or _reasons(assessment.reasons),
         "due_now": assessment.due_now if assessment.has_card else None,
         "actions": "; ".join(action.order for action in assessment.actions),
+        "drugs": "; ".join(drug for action in assessment.actions for drug in action.drugs),
+        "check_first": "; ".join(filter(None, map(_open_points, assessment.actions))),
         "findings": "; ".join(each.check for each in findings if each.status == "present"),
         "not_assessed": "; ".join(each.check for each in findings if each.status == "not-assessed"),
         "advice": " ".join(assessment.advice),
         "caveats": " ".join(assessment.caveats),
         "index_event": event.time.iso() if event and event.time else "planned" if event and event.planned else None,
     }
+
+
+def _open_points(action: Action) -> str:
+    points = [f"only if {action.condition}"] if action.condition else []
+    points += action.check_first
+    return f"{action.order} ({', '.join(points)})" if points else ""
 
 
 def _fact_cells(asked: Asked, assessment: Assessment, facts: Facts) -> Row:

@@ -234,3 +234,10 @@ def test_lists_that_a_site_lacks_and_an_identifier_that_nobody_has_are_told(tmp_
     said = capsys.readouterr()
     assert ["searches.off" in line for line in said.err.splitlines() if "Device" in line] == [True]
     assert "1 rows have no identifier" in said.out
+
+
+def test_a_worklist_says_what_an_action_hangs_on(tmp_path):
+    chart = heart_failure_chart(nyha=None, meter=device("337414009"), surgery=procedure("80146002", 5000))
+    row = table("batch", write_export(tmp_path / "export", of("a", chart)), *HF, "--action", "icd_evaluation")["a"]
+    assert row["drugs"] == "mra; sglt2_inhibitor"
+    assert row["check_first"] == "icd_evaluation (only if NYHA II or III); medication_review (allergies, potassium)"
