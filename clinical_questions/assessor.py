@@ -182,7 +182,7 @@ def _apply_rules(asked: Asked, case: Case) -> None:
 def _offer_missing_test(asked: Asked, case: Case, estimates: Sequence[Estimate]) -> None:
     """The most telling input that nobody has measured, and that can still be measured."""
     question = asked.question
-    if MISSING_INPUT in asked.rules_off:
+    if MISSING_INPUT in asked.rules_off or case.may_be(_HOSPICE):
         return
     # A short card has room only for a test that would narrow the figure on it.
     leader = leading(question, estimates) if question.heading else None

@@ -18,8 +18,8 @@ from fhir_mapping.catalog import Catalog, default_catalog
 _INTRODUCTION = """\
 # The rules
 
-Every danger and suggestion on a heart failure card comes from a rule below. The rule for atrial fibrillation also runs
-on the other cards; their own advice is described in the manual, under "The four questions".
+Every danger and suggestion on a heart failure card comes from a rule below. Those on anticoagulants also run on
+the other cards; their own advice is described in the manual, under "The four questions".
 
 **No clinician has reviewed these rules.** They were written by language models from the sources named. Doses, symptoms
 and the text of reports are not read.

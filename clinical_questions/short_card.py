@@ -41,6 +41,8 @@ def _short_card(assessment: Assessment, asked: Asked, catalog: Catalog) -> Narra
     findings = assessment.findings
     actions = sorted(assessment.actions, key=lambda action: not action.due_now)
     remarks = [finding.text for finding in findings if not finding.due_now and finding.status != "not-assessed"]
+    if assessment.withheld:
+        remarks.append("The review page says what was withheld, and why.")
     sections = [
         Section("Act now", [finding.text for finding in findings if finding.due_now]),
         Section("To consider" if actions else "Found", [*_action_lines(actions), *assessment.advice, *remarks]),

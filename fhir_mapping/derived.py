@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from fhir_mapping import history
 from fhir_mapping.facts import NOT_FETCHED, NOT_RECORDED, Fact, Missing
 from fhir_mapping.formulas import FORMULAS, Formula
-from fhir_mapping.results import series
+from fhir_mapping.results import coded_as, series
 from fhir_mapping.schema import Quantity
 from fhir_mapping.timeline import MALFORMED, Window, holds
 from fhir_mapping.times import DAY, HOUR, TICK, Span, whole_months
@@ -152,6 +152,9 @@ DERIVED = {
     "non_insulin_diabetes": Derivation(("diabetes", *_ON_INSULIN), _non_insulin_diabetes),
     "kdigo_stage": Derivation(("creatinine", "dialysis"), _kdigo_stage),
     "acei_reaction": Derivation(("acei", "angioedema"), lambda facts, *_: facts.reactions.kind("acei")),
+    "block_on_ecg": Derivation(
+        (), lambda facts, name, window: coded_as(facts.records, name, window, "bradyarrhythmia")
+    ),
     "night": Derivation((), _off_hours),
     "weekend": Derivation((), _off_hours),
 }

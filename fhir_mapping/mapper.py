@@ -38,7 +38,7 @@ class Facts:
         self.chart = chart
         self.catalog = chart.catalog
         self.moment = moment
-        self.records = Records(chart, moment)
+        self.records: Records = Records(chart, moment)
         self.index: Span | None = None
         self.index_until = inf
         self.used: dict[str, Fact] = {}

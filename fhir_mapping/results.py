@@ -1,12 +1,14 @@
 """Facts that are measured or answered: choosing among a patient's results."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from math import inf
 from operator import attrgetter, itemgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fhir_mapping import elements
 from fhir_mapping.chart import NOT_WHOLE
 from fhir_mapping.episodes import episodes_of
 from fhir_mapping.facts import NOT_FETCHED, NOT_RECORDED, Fact, Missing
@@ -83,6 +85,18 @@ def series(records: Records, name: str, window: Window) -> list[Fact]:
     for each in _in_window(records, name, window, every=True)[0]:
         by_time.setdefault((each.time.start, each.time.end), []).append(each)
     return [_agreed(records, name, by_time[time]) for time in sorted(by_time)]
+
+
+def coded_as(records: Records, name: str, window: Window, diagnosis: str) -> Fact:
+    """Whether any of a fact's results is coded as a diagnosis. It has no time, so that no later result undoes it."""
+    members = records.catalog.members[diagnosis]
+    for candidate in sorted(_in_window(records, name, window, every=True)[0], key=_START, reverse=True):
+        if isinstance(candidate.value, Valued) and candidate.value.valueCodeableConcept:
+            with suppress(ValueError):
+                meanings = records.catalog.terminology.meanings(elements.concept(candidate.value.valueCodeableConcept))
+                if any(meaning.fact in members and meaning.role == "Condition" for meaning in meanings):
+                    return Fact(True, source=candidate.resource.source)
+    return NOT_RECORDED
 
 
 def _in_window(records: Records, name: str, window: Window, every: bool) -> tuple[list[Candidate], list[Candidate]]:

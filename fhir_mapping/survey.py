@@ -76,6 +76,9 @@ def _is_result(observation: Observation) -> bool:
 
 def _values(facts: Facts) -> Iterator[Unread]:
     for name, results in facts.records.results.items():
+        # Its results are searched for one kind of code, and any other is no fault of the mapping.
+        if name == "block_on_ecg":
+            continue
         for resource, part in (pair for result in results for pair in result.parts):
             if not (_is_result(resource) and has_value(part)):
                 continue

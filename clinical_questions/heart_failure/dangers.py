@@ -2,6 +2,7 @@
 
 from clinical_questions.heart_failure.terms import (
     ANGIOEDEMA,
+    BLOCK_ON_ECG,
     BOTH_READ,
     CREATININE_RISEN,
     DIALYSIS,
@@ -30,6 +31,10 @@ _RAISES_POTASSIUM = (
 )
 _ARNI_LABEL = "Entresto prescribing information; ESC heart failure guideline 2021"
 _ARNI_READ = "The maker's information and the ESC's own text."
+
+_NO_DEVICE = (~Surely(Suspected("pacemaker_present") | Suspected("crt_present") | Suspected("icd_present"))).named(
+    "no sign of an implanted device"
+)
 
 ANY_DRUG = "flecainide"
 """Hardly anybody takes it, so what keeps it from being a no is a fault in the list."""
@@ -68,13 +73,14 @@ RULES = (
         title="High potassium on a drug that raises it",
         says=Danger(
             brief="potassium {potassium} on {taken}",
-            text="{potassium.stated} on {taken}. Repeat it now, and reduce or pause.",
+            text="{potassium.stated} on {taken}. Repeat it now, and reduce or pause, any MRA first.",
         ),
-        indication=Measured("potassium", ">=", 5.5, _UNREPEATED) & _RAISES_POTASSIUM,
+        indication=(Measured("potassium", ">=", 5.5, _UNREPEATED) & ON_MRA)
+        | (Measured("potassium", ">", 5.5, _UNREPEATED) & _RAISES_POTASSIUM),
         yields_to=("potassium-stop",),
         source=_POTASSIUM_SOURCE,
         checked=_POTASSIUM_READ,
-        ours=f"The US limit for an MRA, 5.5, is used for every such drug. {_AGE_OF_RESULTS}",
+        ours=f"Potassium supplements and potassium-sparing diuretics count too. {_AGE_OF_RESULTS}",
     ),
     Rule(
         id="potassium-high",
@@ -121,15 +127,28 @@ RULES = (
         title="High-degree block with no pacemaker",
         says=Danger(
             brief="high-degree AV block, no pacemaker found",
-            text="High-degree AV block is on record, and no pacemaker was found in the records read. Review pacing, "
+            text="High-degree AV block is on record, and no pacemaker was found, or one was removed. Review pacing, "
             "and any drug that slows conduction.",
         ),
         indication=Found("high_degree_av_block")
-        & ~Surely(Suspected("pacemaker_present") | Suspected("crt_present") | Suspected("icd_present"))
-        & (ON_BETA_BLOCKER | Dated("high_degree_av_block@30d")),
+        & ((_NO_DEVICE & (ON_BETA_BLOCKER | Dated("high_degree_av_block@30d"))) | Found("pacemaker_removal@30d")),
         source="Coreg prescribing information; ESC pacing guideline 2021",
         checked="The maker's information and the ESC's own text.",
         ours="Any implanted device silences it, though a subcutaneous ICD cannot pace.",
+    ),
+    Rule(
+        id="block-on-ecg",
+        title="Block on an ECG, on a beta-blocker",
+        says=Danger(
+            brief="block on the ECG, on a beta-blocker",
+            text="A recent ECG is coded as heart block or sinus node disease, on a beta-blocker and with no pacemaker "
+            "found. Review both today.",
+        ),
+        indication=BLOCK_ON_ECG & ON_BETA_BLOCKER & _NO_DEVICE,
+        yields_to=("heart-block",),
+        source="Coreg prescribing information",
+        checked="The maker's information.",
+        ours="Carvedilol's bar is applied to the whole class, and an ECG counts for 30 days.",
     ),
     Rule(
         id="pregnant-on-therapy",
@@ -147,7 +166,7 @@ RULES = (
         id="arni-with-acei",
         title="An ARNI with an ACE inhibitor",
         says=Danger(
-            brief="ARNI with ACE inhibitor",
+            brief="ARNI and ACE inhibitor both listed",
             text="An ARNI and an ACE inhibitor are both listed, which risks angioedema. If one replaces the other, end "
             "the old prescription and tell the patient. Leave 36 hours between them.",
         ),
@@ -258,13 +277,14 @@ RULES = (
         says=Danger(
             brief="creatinine rising",
             text="{creatinine.stated}, up from {creatinine@30d-lowest}. Review volume and nephrotoxic drugs, and "
-            "halve or pause any ACE inhibitor, ARB, ARNI or MRA.",
+            "halve any ACE inhibitor, ARB, ARNI or MRA, or pause it if the creatinine has doubled.",
         ),
         indication=CREATININE_RISEN,
         contraindications=(DIALYSIS,),
         source="ESC heart failure guideline 2021; published practical guidance on ACE inhibitors",
         checked="The ESC's own text for the limit, and a secondary source for what to do.",
-        ours="The rise is from the lowest creatinine of 30 days, and counts only with an eGFR under 60, on any drugs.",
+        ours="The rise is from the lowest creatinine of 30 days, and counts only with an eGFR under 60, on any drugs. "
+        "The pause at a doubling.",
     ),
     Rule(
         id="kidney-on-rasi",
@@ -297,12 +317,13 @@ RULES = (
         title="An SGLT2 inhibitor in type 1 diabetes or after ketoacidosis",
         says=Danger(
             brief="SGLT2 inhibitor with risk of ketoacidosis",
-            text="SGLT2 inhibitor with type 1 diabetes or recent ketoacidosis on record. Review it today.",
+            text="SGLT2 inhibitor with type 1 diabetes, recent ketoacidosis or a low bicarbonate. Review it today.",
         ),
-        indication=ON_SGLT2 & (Found("diabetes_type_1") | Dated("ketoacidosis@90d")),
+        indication=ON_SGLT2
+        & (Found("diabetes_type_1") | Dated("ketoacidosis@90d") | Measured("bicarbonate", "<", 15, BLOOD_TEST)),
         source="ESC heart failure guideline 2026; prescribing information",
         checked="The ESC's own text; the labels in a secondary source.",
-        ours="Ketoacidosis counts as recent for 90 days.",
+        ours="Ketoacidosis counts as recent for 90 days. The limit for bicarbonate.",
     ),
 )
 

@@ -4,6 +4,7 @@ from clinical_questions.heart_failure.dangers import ANY_DANGER
 from clinical_questions.heart_failure.terms import (
     ANGIOEDEMA,
     AORTIC_STENOSIS,
+    BLOCK_ON_ECG,
     CREATININE_RISEN,
     DIAGNOSED,
     DIALYSIS,
@@ -50,7 +51,7 @@ def _vital_sign(key: str, sign: Sign, limit: float) -> Clause:
     return Measured(key, sign, limit, VITAL_SIGN, stands=True)
 
 
-_SHOCK = Surely(Found("inotrope@3d") | Found("vasopressor@3d") | Found("cardiogenic_shock")).named(
+_SHOCK = Surely(Found("inotrope_any_route@3d") | Found("vasopressor@3d") | Found("cardiogenic_shock")).named(
     "recent shock, or an inotrope or vasopressor in the last 3 days"
 )
 _BARS_ANY_START = (_SHOCK, PALLIATIVE, REPLACED_HEART)
@@ -93,10 +94,9 @@ CANNOT_TAKE_RASI = Surely(
     )
 ).named("a reason to go without an ACE inhibitor, ARB or ARNI")
 
-_STILL_PACED = (PACED | Surely(Found("icd_present"))) & ~Surely(Suspected("pacemaker_removal@365d"))
 _BARS_BETA_BLOCKER = (
     _vital_sign("systolic_bp", "<", 90),
-    (Suspected("bradyarrhythmia") & ~_STILL_PACED).named(
+    ((Suspected("bradyarrhythmia") | BLOCK_ON_ECG) & ~PACED).named(
         "heart block or sinus node disease with no pacemaker", "heart block"
     ),
     Surely(Is("nyha", (4,))),
@@ -149,7 +149,7 @@ RULES = (
         contraindications=(*_BETA_BLOCKER_REACTION, _vital_sign("heart_rate", "<", 60), *_BARS_BETA_BLOCKER),
         cautions=(
             AT_DISCHARGE.named("a chance of congestion", check="congestion"),
-            Found("inotrope@14d", check="stability since the inotrope"),
+            Found("inotrope_any_route@14d", check="stability since the inotrope"),
             Suspected("bradyarrhythmia", check="that the implanted device paces"),
         ),
         source=GUIDELINES,
@@ -253,6 +253,7 @@ RULES = (
             Suspected("insulin_deficiency"),
             Suspected("ketoacidosis"),
             Surely(Suspected("fournier_gangrene")),
+            Surely(_blood_test("bicarbonate", "<", 18)),
             Surely(Suspected("foot_ulcer")),
             INFECTION,
             Surely(Found("pulmonary_heart_disease") & ~SIGN_OF_REDUCED).named(
@@ -273,7 +274,18 @@ RULES = (
         source="ESC heart failure update 2023; AHA/ACC/HFSA 2022",
         checked="The ESC's own text; the US guideline and the labels in summaries.",
         ours="Dapagliflozin's eGFR of 25 is used for the class. The limit for pressure, the rise in creatinine, and "
-        "any past ketoacidosis or Fournier's gangrene, a foot ulcer, a serious infection, and pulmonary heart disease.",
+        "any past ketoacidosis or Fournier's gangrene, a low bicarbonate, a foot ulcer, a serious infection, and "
+        "pulmonary heart disease.",
+    ),
+    Rule(
+        id="pregnancy-noted",
+        title="Why drugs are not proposed in pregnancy",
+        says=Remark(text="Pregnancy is on record or suggested, which bars most of the usual drugs."),
+        indication=MAY_BE_PREGNANT,
+        yields_to=("pregnant-on-therapy",),
+        source="ESC pregnancy guideline 2025",
+        checked="The ESC's own text.",
+        ours="An hCG over 5 IU/L suggests it, up to the age of 55.",
     ),
     Rule(
         id="lvef-improved",

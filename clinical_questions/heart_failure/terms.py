@@ -38,7 +38,9 @@ ON_ARB = Taking("plain_arb", "ARB")
 ON_ARNI = Taking("arni", "ARNI")
 ON_MRA = Taking("mra", "MRA")
 ON_SGLT2 = Taking("sglt2_inhibitor")
-ON_INOTROPE = Surely(Taking("inotrope", "an inotrope"))
+ON_INOTROPE = Surely(Taking("inotrope", "an inotrope") | Taking("inotrope_any_route", "an inotrope")).named(
+    "on an inotrope"
+)
 ON_OTHER_BETA_BLOCKER = (Taking("other_beta_blocker") & ~Taking("heart_failure_beta_blocker")).named(
     "a beta-blocker without evidence in heart failure"
 )
@@ -48,7 +50,12 @@ CREATININE_RISEN = Surely(
     Risen("creatinine", "creatinine@30d-lowest", times=1.5) & Measured("egfr", "<", 60, BLOOD_TEST)
 ).named("creatinine up by half within 30 days")
 ANGIOEDEMA = (Suspected("angioedema") | Surely(Is("acei_reaction", ("angioedema",)))).named("past angioedema")
-PACED = Surely(Found("pacemaker_present") | Found("crt_present")).named("a pacemaker or CRT")
+BLOCK_ON_ECG = Surely(Found("block_on_ecg@30d"))
+# An ICD alone may be a subcutaneous one, which cannot pace.
+PACED = (
+    Surely(Found("pacemaker_present") | Found("crt_present") | (Found("icd_present") & Suspected("crt_present")))
+    & ~Surely(Suspected("pacemaker_removal@365d"))
+).named("a pacemaker or CRT in place")
 
 _NATIVE_VALVE = ~Surely(Found("prosthetic_aortic_valve"))
 _SEVERE_BY_ECHO = Measured("av_mean_gradient", ">=", 40) | Measured("av_peak_velocity", ">=", 4)

@@ -1,8 +1,8 @@
-"""Atrial fibrillation with no anticoagulant, which is flagged on whichever card the patient gets."""
+"""A missing or unsuitable anticoagulant, which is flagged on whichever card the patient gets."""
 
 from clinical_questions.rules.clauses import AddsUp, AnyOf, FirstOf, Surely
 from clinical_questions.rules.readings import Dated, Found, Is, Lacking, Measured, Risen, Suspected, Taking
-from clinical_questions.rules.rule import Remark, Rule, Suggestion
+from clinical_questions.rules.rule import Danger, Remark, Rule, Suggestion
 from clinical_questions.rules.terms import AT_DISCHARGE, PALLIATIVE, PREGNANT
 
 _AF_OR_FLUTTER = Found("atrial_fibrillation") | Found("atrial_flutter") | Is("cardiac_rhythm", ("af", "flutter"))
@@ -41,7 +41,34 @@ _DECIDED = (Surely(Suspected("appendage_occlusion")), PALLIATIVE)
 _SOURCE = "ESC AF guideline 2024; ACC/AHA/ACCP/HRS 2023"
 _READ = "The ESC's own text; the US guideline in a summary."
 
+_VALVES = "ESC/EACTS valve guideline 2025; ACC/AHA/ACCP/HRS 2023"
+
 RULES = (
+    Rule(
+        id="doac-with-mechanical-valve",
+        title="A DOAC with a mechanical valve",
+        says=Danger(
+            brief="DOAC with a mechanical valve",
+            text="A mechanical valve is on record, on a DOAC. It needs a vitamin K antagonist; get advice today, and "
+            "leave no gap in anticoagulation.",
+        ),
+        indication=Taking("doac") & Suspected("mechanical_valve"),
+        source=_VALVES,
+        checked=_READ,
+    ),
+    Rule(
+        id="doac-with-mitral-stenosis",
+        title="A DOAC with mitral stenosis",
+        says=Danger(
+            brief="DOAC unsuitable",
+            text="AF with mitral stenosis needs a vitamin K antagonist in place of the DOAC, with no gap between them.",
+        ),
+        indication=Taking("doac") & _AF_OR_FLUTTER & Suspected("mitral_stenosis"),
+        hangs_on=(FirstOf().named("the mitral stenosis is moderate or severe"),),
+        source=_VALVES,
+        checked=_READ,
+        ours="The grade of the stenosis is not read, so it is always left to the clinician.",
+    ),
     Rule(
         id="af-no-anticoagulant",
         title="Anticoagulation in atrial fibrillation",

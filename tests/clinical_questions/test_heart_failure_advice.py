@@ -82,6 +82,9 @@ def lasting(start=None, end=None):
         (condition("E11.52", 10, ICD10CM), [SGLT2]),
         (order("Cardizem CD"), [BB]),
         (order("Vyndamax"), [BB, RASI]),
+        (order("Primacor"), FOUR),
+        (observation("8601-7", days=1, valueCodeableConcept=concept("28189009")), [BB]),
+        (observation("8601-7", days=1, valueCodeableConcept=concept("426783006")), []),
         (observation("2823-3", 6.8, "mmol/L", 21), [MRA]),
         (
             resource(
@@ -153,6 +156,16 @@ def test_pregnancy_bars_three_classes_while_it_lasts(entries, barred):
     assert dangers(card(*entries, order("ramipril"), **woman)) == (["pregnant-on-therapy"] if barred else [])
 
 
+def test_only_a_device_that_paces_lifts_the_bar_of_heart_block():
+    block = [
+        observation("8601-7", days=days, valueCodeableConcept=concept(code))
+        for code, days in (("426783006", 1), ("27885002", 2))
+    ]
+    assert BB not in proposed(card(*block, device("72506001")))
+    assert BB in proposed(card(*block, device("14106009")))
+    assert BB not in proposed(card(*block, device("14106009"), procedure("33233", 5, CPT)))
+
+
 def test_a_raised_hcg_bars_them_too():
     assert proposed(card(observation("21198-7", 24000, "m[IU]/mL"), patient=patient(31, "female"))) == [BB]
 
@@ -167,6 +180,8 @@ def test_no_pregnancy_code_does_not_rule_out_pregnancy():
     [
         ([order("ibuprofen", dosageInstruction=[{"asNeededBoolean": True, "route": {"text": "oral"}}])], ["worsens-heart-failure"]),
         ([order("diclofenac gel")], []),
+        ([order("Eliquis"), condition({"text": "St Jude mechanical MVR"})], ["doac-with-mechanical-valve"]),
+        ([order("warfarin"), condition({"text": "St Jude mechanical MVR"})], []),
         ([order("diltiazem 2%", dosageInstruction=[{"text": "apply to anal margin", "route": {"text": "rectal"}}])], []),
         ([order("bisoprolol"), condition("I44.2", system=ICD10CM), condition({"text": "s/p PPM 2021"})], []),
         ([order("aspirin 81 mg")], []),
