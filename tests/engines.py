@@ -145,7 +145,8 @@ def ordeal(folder, count, kills, patients=10, workers=1, log=None):
     Gives each trigger's acknowledgement codes, and its results as they arrived, by its control id. Even patients are
     MAGGIC's worked example; odd ones have no heart failure.
     """
-    charts = [chart_of(f"m{n}", heart_failure_chart(**{"diagnosis": None} if n % 2 else {})) for n in range(patients)]
+    healthy = {"diagnosis": None, "lvef": None}
+    charts = [chart_of(f"m{n}", heart_failure_chart(**healthy if n % 2 else {})) for n in range(patients)]
     pending = [message(f"ADT^A{(16, 3)[n % 3 == 0]:02}", f"t{n}", f"m{n % patients}", f"v{n}") for n in range(count)]
     codes, results = defaultdict(list), defaultdict(list)
     with medplum([each for chart in charts for each in chart]) as hospital:

@@ -16,10 +16,10 @@ from clinical_questions.heart_failure.terms import (
     ON_SGLT2,
     REDUCED,
 )
-from clinical_questions.rules.clauses import AnyOf, Surely
+from clinical_questions.rules.clauses import AnyOf, FirstOf, Surely
 from clinical_questions.rules.readings import Dated, Found, Fresh, Is, Lacking, Measured, Prescribed, Suspected, Taking
 from clinical_questions.rules.rule import Danger, Remark, Rule
-from clinical_questions.rules.terms import BLOOD_TEST, PREGNANT, VITAL_SIGN
+from clinical_questions.rules.terms import BLOOD_TEST, MAY_BE_PREGNANT, VITAL_SIGN
 from fhir_mapping.facts import Missing
 
 # Ours. A dangerous result that nobody has repeated matters for longer than a normal one reassures.
@@ -32,9 +32,9 @@ _RAISES_POTASSIUM = (
 _ARNI_LABEL = "Entresto prescribing information; ESC heart failure guideline 2021"
 _ARNI_READ = "The maker's information and the ESC's own text."
 
-_NO_DEVICE = (~Surely(Suspected("pacemaker_present") | Suspected("crt_present") | Suspected("icd_present"))).named(
-    "no sign of an implanted device"
-)
+_NO_PACEMAKER = ~Surely(Suspected("pacemaker_present") | Suspected("crt_present"))
+_NO_DEVICE = (_NO_PACEMAKER & ~Surely(Suspected("icd_present"))).named("no sign of an implanted device")
+_DEVICE_REMOVED = Found("pacemaker_removal@30d")
 
 ANY_DRUG = "flecainide"
 """Hardly anybody takes it, so what keeps it from being a no is a fault in the list."""
@@ -120,6 +120,9 @@ RULES = (
     _critical("potassium-low", "Low potassium", "potassium {potassium}", Measured("potassium", "<", 3, BLOOD_TEST)),
     _critical("sodium-low", "Low sodium", "sodium {sodium}", Measured("sodium", "<", 125, BLOOD_TEST)),
     _critical(
+        "bicarbonate-low", "Low bicarbonate", "bicarbonate {bicarbonate}", Measured("bicarbonate", "<", 15, BLOOD_TEST)
+    ),
+    _critical(
         "severe-anaemia", "Severe anaemia", "haemoglobin {hemoglobin}", Measured("hemoglobin", "<", 7, BLOOD_TEST)
     ),
     Rule(
@@ -131,10 +134,11 @@ RULES = (
             "and any drug that slows conduction.",
         ),
         indication=Found("high_degree_av_block")
-        & ((_NO_DEVICE & (ON_BETA_BLOCKER | Dated("high_degree_av_block@30d"))) | Found("pacemaker_removal@30d")),
+        & ((_NO_DEVICE & ON_BETA_BLOCKER) | (_NO_PACEMAKER & Dated("high_degree_av_block@30d")) | _DEVICE_REMOVED),
+        hangs_on=(FirstOf((_NO_DEVICE | _DEVICE_REMOVED, True)).named("the ICD cannot pace"),),
         source="Coreg prescribing information; ESC pacing guideline 2021",
         checked="The maker's information and the ESC's own text.",
-        ours="Any implanted device silences it, though a subcutaneous ICD cannot pace.",
+        ours="With block of over 30 days ago, an ICD is taken to pace, though a subcutaneous one cannot.",
     ),
     Rule(
         id="block-on-ecg",
@@ -154,13 +158,15 @@ RULES = (
         id="pregnant-on-therapy",
         title="Pregnancy on a drug that harms the fetus",
         says=Danger(
-            brief="pregnancy on {taken}",
-            text="Pregnancy is on record, on {taken}: not for use in pregnancy. Get specialist advice today.",
+            brief="sign of pregnancy, on {taken}",
+            text="Pregnancy is on record or suggested, on {taken}: not for use in pregnancy. Get specialist advice "
+            "today.",
         ),
-        indication=PREGNANT & (ON_RASI | ON_MRA | ON_SGLT2 | Taking("aliskiren")),
+        indication=MAY_BE_PREGNANT & (ON_RASI | ON_MRA | ON_SGLT2 | Taking("aliskiren")),
         source="ESC pregnancy guideline 2025",
         checked="The ESC's own text.",
-        ours="An entry about a pregnancy counts for 300 days, unless a later one shows that it is over.",
+        ours="An entry about a pregnancy counts for 300 days, unless a later one shows that it is over. An hCG over "
+        "5 IU/L suggests one.",
     ),
     Rule(
         id="arni-with-acei",
@@ -277,7 +283,7 @@ RULES = (
         says=Danger(
             brief="creatinine rising",
             text="{creatinine.stated}, up from {creatinine@30d-lowest}. Review volume and nephrotoxic drugs, and "
-            "halve any ACE inhibitor, ARB, ARNI or MRA, or pause it if the creatinine has doubled.",
+            "halve any ACE inhibitor, ARB, ARNI or MRA still taken, or pause it if the creatinine has doubled.",
         ),
         indication=CREATININE_RISEN,
         contraindications=(DIALYSIS,),

@@ -6,7 +6,6 @@ from clinical_questions.heart_failure.terms import (
     AORTIC_STENOSIS,
     BOTH_READ,
     DIAGNOSED,
-    DIALYSIS,
     GUIDELINES,
     INFECTION,
     LOW_LVEF,
@@ -21,7 +20,7 @@ from clinical_questions.heart_failure.terms import (
 from clinical_questions.rules.clauses import AnyOf, Clause, FirstOf, Surely
 from clinical_questions.rules.readings import Dated, Found, Fresh, Is, Lacking, Measured, Suspected, Unmeasured
 from clinical_questions.rules.rule import Remark, Rule, Suggestion
-from clinical_questions.rules.terms import AT_DISCHARGE, PALLIATIVE, PREGNANT
+from clinical_questions.rules.terms import AT_DISCHARGE, MAY_BE_PREGNANT, PALLIATIVE
 
 _LAST_YEAR = Fresh(365, 365)
 _LVEF_LOW = Measured("lvef", "<=", LOW_LVEF, _LAST_YEAR)
@@ -40,7 +39,8 @@ _DEVICE_CAUTIONS = (
     Suspected("serious_infection", check="that the infection has cleared"),
     Suspected("pacemaker_removal@365d", check="why a device was removed"),
     Found("malignancy", check="the outlook of the cancer"),
-    DIALYSIS,
+    Dated("intracranial_hemorrhage@90d", check="recovery from the intracranial haemorrhage"),
+    Suspected("dialysis", check="the benefit on dialysis"),
 )
 
 
@@ -69,7 +69,7 @@ _WAITS = (
     _RECENT_INFARCTION,
     Dated("revascularization@90d", check="90 days since any revascularisation"),
     Dated("valve_intervention@90d", check="90 days since any valve procedure"),
-    (~_ON_THERAPY | _short_of_therapy("90d-ago")).named("under 3 months of therapy", check="3 months of therapy"),
+    (~_ON_THERAPY | _short_of_therapy("90d-ago")).named("3 months of therapy not found", check="3 months of therapy"),
     _NEW_DIAGNOSIS,
 )
 _STILL_WAITING = AnyOf(_WAITS).named("a waiting period that is not over")
@@ -86,7 +86,7 @@ _MAY_RECOVER = (
         "a planned valve procedure or revascularisation"
     ),
     Surely(Found("takotsubo")),
-    PREGNANT,
+    Surely(MAY_BE_PREGNANT),
 )
 _NOT_YET = (*_WAITS, _LVEF_TOO_EARLY, *_MAY_RECOVER, ON_INOTROPE, INFECTION, Surely(Dated("pacemaker_removal@90d")))
 _RECOVERY_CAUTIONS = (

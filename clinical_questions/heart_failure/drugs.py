@@ -89,6 +89,7 @@ CANNOT_TAKE_RASI = Surely(
             _EGFR_UNDER_30,
             DIALYSIS,
             _POTASSIUM_OVER_5,
+            _LATELY_HIGH_POTASSIUM,
             _LOWISH_PRESSURE,
         )
     )
@@ -119,6 +120,7 @@ _BARS_RASI = (
     ANGIOEDEMA,
     _vital_sign("systolic_bp", "<", 100),
     _POTASSIUM_OVER_5,
+    _LATELY_HIGH_POTASSIUM,
     _EGFR_UNDER_30,
     CREATININE_RISEN,
     DIALYSIS,
@@ -130,12 +132,12 @@ _BARS_RASI = (
     Taking("aliskiren"),
     *_BARS_ANY_START,
 )
-_RASI_CAUTIONS = (_KIDNEY_INJURY, _LATELY_HIGH_POTASSIUM, _PAST_HIGH_POTASSIUM, _POTASSIUM_GIVEN, AORTIC_STENOSIS)
+_RASI_CAUTIONS = (_KIDNEY_INJURY, _PAST_HIGH_POTASSIUM, _POTASSIUM_GIVEN, AORTIC_STENOSIS)
 _RASI_READ = "The ESC's own text and the ARNI's label; the US guideline and the other limits in summaries."
 _RASI_OURS = (
     "Each limit is the strictest of the three kinds of drug, and a caution there is a bar here. After angioedema no "
-    "ARB is proposed. Severe aortic stenosis, hypertrophic cardiomyopathy, amyloidosis and cirrhosis are left to a "
-    "specialist."
+    "ARB is proposed. An earlier high potassium, severe aortic stenosis, hypertrophic cardiomyopathy, amyloidosis and "
+    "cirrhosis are left to a specialist."
 )
 _ONLY_A_COUGH = Surely(Is("acei_reaction", ("cough",))).named("a cough, and nothing else, on an ACE inhibitor")
 

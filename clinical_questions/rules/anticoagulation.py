@@ -104,7 +104,8 @@ RULES = (
         id="af-anticoagulant-barred",
         title="Atrial fibrillation, when an anticoagulant may be unsafe",
         says=Remark(
-            text="AF with no oral anticoagulant found, and a possible reason on record. Stroke prevention needs a plan."
+            text="AF with no oral anticoagulant found. None is suggested, as the record shows a possible bar; stroke "
+            "prevention needs a specialist's plan."
         ),
         indication=_NOT_ANTICOAGULATED & _CONFIRMED & AnyOf(_BARS),
         contraindications=_DECIDED,

@@ -85,7 +85,7 @@ def lasting(start=None, end=None):
         (order("Primacor"), FOUR),
         (observation("8601-7", days=1, valueCodeableConcept=concept("28189009")), [BB]),
         (observation("8601-7", days=1, valueCodeableConcept=concept("426783006")), []),
-        (observation("2823-3", 6.8, "mmol/L", 21), [MRA]),
+        (observation("2823-3", 6.8, "mmol/L", 21), [RASI, MRA]),
         (
             resource(
                 "MedicationAdministration",

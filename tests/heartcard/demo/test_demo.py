@@ -98,8 +98,8 @@ def test_a_bundle_with_no_encounter_can_be_discharged():
 def test_a_retracted_result_in_a_visitors_bundle_is_not_used(metas):
     lvef = charts.observation(charts.LVEF, 28, "%", meta=metas[0])
     chart = [*charts.heart_failure_chart(lvef=lvef), lvef | {"meta": metas[1], "status": "entered-in-error"}]
-    said = words(soup(demo().get(loaded(json.dumps(charts.bundle(*chart))))).main)
-    assert "LVEF 28" not in said
+    said = words(soup(demo().get(loaded(json.dumps(charts.bundle(*chart))))).article)
+    assert "28%" not in said
     assert "The range spans what is not known: LVEF" in said
     assert "25% risk of death" not in said
 
