@@ -145,7 +145,10 @@ def firings(assessments: list[Assessment]) -> dict[str, object]:
 
 def table(corner: str, columns: dict[str, dict[str, object]]) -> str:
     rows = [[corner, *columns], ["---"] * (len(columns) + 1)]
-    rows += [[name, *(str(column[name]) for column in columns.values())] for name in next(iter(columns.values()))]
+    for name in next(iter(columns.values())):
+        cells = [str(column[name]) for column in columns.values()]
+        if any(cells):
+            rows.append([name, *cells])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
