@@ -3,13 +3,16 @@ UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 PYTHON ?= python3
 PORT ?= 8000
 
-.PHONY: demo test lint installs
+.PHONY: demo test test-fast lint installs
 
 demo: $(UV)
 	$(UV) run --locked --no-dev heartcard demo --port $(PORT)
 
 test: $(UV)
 	$(UV) run --locked pytest
+
+test-fast: $(UV)
+	$(UV) run --locked pytest -m "not slow" -n auto
 
 lint: $(UV)
 	$(UV) run --locked ruff check .

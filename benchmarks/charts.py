@@ -8,8 +8,8 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from fhir_mapping.catalog import default_catalog
-from fhir_mapping.schema import Quantity
+from fhir_mapping.catalog.catalog import default_catalog
+from fhir_mapping.catalog.schema import Quantity
 from heartcard.demo.patients import demo_patients, write_chart
 
 Json = dict[str, Any]

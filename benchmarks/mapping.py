@@ -8,8 +8,8 @@ import time
 from timeit import repeat
 
 from benchmarks.charts import generated_chart
-from fhir_mapping.catalog import default_catalog
-from fhir_mapping.files import Export, parse_resources
+from fhir_mapping.catalog.catalog import default_catalog
+from fhir_mapping.chart.files import Export, parse_resources
 from fhir_mapping.mapper import Facts
 from fhir_mapping.timeline import Moment
 

@@ -23,7 +23,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.charts import SNOMED
-from fhir_mapping.catalog import default_catalog
+from fhir_mapping.catalog.catalog import default_catalog
 from heartcard.demo.patients import demo_patients, write_chart
 
 PEERS = Path(__file__).parent / "peers" / "population_peers.py"

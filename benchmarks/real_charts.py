@@ -17,20 +17,21 @@ from cds_hooks.cards import markdown
 from clinical_questions.assessment import Assessment
 from clinical_questions.assessor import assess_question
 from clinical_questions.leading import leading
-from clinical_questions.short_card import for_a_card
-from fhir_mapping.chart import WHOLE, Chart
-from fhir_mapping.files import Export, read_resources
-from fhir_mapping.history import episodes
+from clinical_questions.wording.short_card import for_a_card
+from fhir_mapping.catalog.searches import SEARCHES
+from fhir_mapping.chart.chart import Chart
+from fhir_mapping.chart.completeness import WHOLE
+from fhir_mapping.chart.files import Export, read_resources
 from fhir_mapping.mapper import Facts
-from fhir_mapping.results import series
-from fhir_mapping.searches import SEARCHES
+from fhir_mapping.readers.conditions import episodes
+from fhir_mapping.readers.observations import series
 from fhir_mapping.timeline import Moment, Window
 from fhir_mapping.times import DAY
 from heartcard.demo.patients import Json, write_chart
 from heartcard.settings import load_setup
 
 ASSESSOR = load_setup(None).assessor
-ASKED, CATALOG = ASSESSOR.asked["heart-failure"], ASSESSOR.catalog
+ASKED, CATALOG = ASSESSOR.questions["heart-failure"], ASSESSOR.catalog
 
 Visit = tuple[Chart, Moment]
 

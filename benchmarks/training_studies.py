@@ -17,14 +17,14 @@ from joblib import Parallel, delayed
 from msgspec.structs import replace
 from scipy import special
 
-from fhir_mapping.catalog import default_catalog
-from training.cutoffs import LOW, decide
-from training.pages import interval_text
-from training.procedure import fit_procedure, repeatable
-from training.sample import Outcome, Sample, Variable
-from training.shipped import MUSIC_SPEC
+from fhir_mapping.catalog.catalog import default_catalog
+from training.cohort.sample import Outcome, Sample, Variable
+from training.evaluation.figures_as_text import interval_text
+from training.fitting.cutoffs import LOW, decide
+from training.fitting.procedure import fit_procedure, repeatable
+from training.shipped.rebuild import MUSIC_SPEC
 from training.spec import Endpoint, Selection, Spec, Validation, read_spec
-from training.workbench import read_cohorts, run_studies
+from training.workflows.train import read_cohorts, run_studies
 
 EFFECTS = np.array([1.0, -0.7, 0.5, 0.4, -0.3])
 

@@ -10,9 +10,9 @@ from msgspec import Raw
 from cds_hooks.recording import Card, Outcome
 from clinical_questions.assessment import Action, Assessment
 from clinical_questions.assessor import Assessor
-from clinical_questions.narrative import Narrative
-from clinical_questions.short_card import for_a_card
-from fhir_mapping.chart import Chart
+from clinical_questions.wording.narrative import Narrative
+from clinical_questions.wording.short_card import for_a_card
+from fhir_mapping.chart.chart import Chart
 
 TOPIC_SYSTEM = "urn:heartcard:question"
 
@@ -54,7 +54,7 @@ class CardWriter:
         self, assessor: Assessor, order_codes: Mapping[str, tuple[str, str]], review_url: Callable[[str], str]
     ) -> None:
         """`order_codes` are a site's own, by the fact that an action would bring about."""
-        self._asked = assessor.asked
+        self._asked = assessor.questions
         self._catalog = assessor.catalog
         self._order_codes = order_codes
         self._review_url = review_url

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from fhir_mapping.errors import InputError
+from heartcard_support.errors import InputError
 
 MAX_BODY_BYTES = 32 * 2**20
 MAX_RESOURCES = 100_000
@@ -34,7 +34,7 @@ def too_long() -> Refusal:
     return Refusal("too-long", f"The body is larger than {MAX_BODY_BYTES >> 20} MB; send fewer resources")
 
 
-async def aside_if(heavy: bool, work: Callable[[], T]) -> T:
+async def in_thread_if(heavy: bool, work: Callable[[], T]) -> T:
     """Keep long work off the event loop. Short work is done before a thread could be woken."""
     return await asyncio.wrap_future(_heavy_work.submit(work)) if heavy else work()
 

@@ -11,11 +11,11 @@ from msgspec import Struct
 from cds_hooks import metrics
 from cds_hooks.fatigue import Seen, Shown, gist, how_to_show
 from cds_hooks.feedback import Feedback
-from cds_hooks.limits import HEAVY_RESOURCES, aside_if
+from cds_hooks.limits import HEAVY_RESOURCES, in_thread_if
 from clinical_questions.assessment import Assessment
 from clinical_questions.assessor import Assessor, log_failure
 from clinical_questions.question import Mode
-from fhir_mapping.chart import Chart
+from fhir_mapping.chart.chart import Chart
 from fhir_mapping.timeline import Moment
 from models_onnx.estimate import Reason, no_comment
 
@@ -116,7 +116,7 @@ class Recorder:
                 for each in self.assessor.assess(chart, moment, asked)
             ]
 
-        outcomes = await aside_if(is_heavy(chart), assess)
+        outcomes = await in_thread_if(is_heavy(chart), assess)
         if in_scope := [each for each in outcomes if each.id]:
             for each in in_scope:
                 if each.card and not moment.discharge:
@@ -149,7 +149,7 @@ class Recorder:
         return replacement
 
     def _unavailable(self, assessment: Assessment, why: str) -> Assessment:
-        reason, models = Reason(code="unavailable"), self.assessor.asked[assessment.question].models
+        reason, models = Reason(code="unavailable"), self.assessor.questions[assessment.question].models
         estimates = tuple(no_comment(model.manifest, reason) for model in models)
         return Assessment(
             question=assessment.question, status="no-comment", facts={}, why=why, reasons=(reason,), estimates=estimates

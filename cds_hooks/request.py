@@ -7,10 +7,11 @@ import msgspec
 from msgspec import Meta, Struct
 
 from cds_hooks.limits import Refusal, decoded
-from fhir_mapping.catalog import Catalog
-from fhir_mapping.chart import WHOLE, Chart
-from fhir_mapping.resources import Entry, Junk, Observations, Resource
-from fhir_mapping.searches import SEARCHES
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.catalog.searches import SEARCHES
+from fhir_mapping.chart.chart import Chart
+from fhir_mapping.chart.completeness import WHOLE
+from fhir_mapping.fhir.resources import Entry, Junk, Observations, Resource
 
 # These go into the record's indexes. FHIR's ids have 64 characters at most, Epic's about 200.
 Name = Annotated[str, Meta(max_length=256, pattern=r"^[^\x00-\x1f]*\Z")]

@@ -4,14 +4,14 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from fhir_mapping.facts import Fact
+from fhir_mapping.fact import Fact
 from fhir_mapping.times import Span
-from models_onnx.estimate import Estimate, Reason, Result
+from models_onnx.estimate import Estimate, PublicStruct, Reason
 
 Status = Literal["answered", "no-comment", "undetermined", "not-applicable"]
 
 
-class Action(Result, frozen=True, kw_only=True):
+class Action(PublicStruct, frozen=True, kw_only=True):
     """An option for the clinician. Never an order, and never a prescription."""
 
     order: str
@@ -34,7 +34,7 @@ class Action(Result, frozen=True, kw_only=True):
     check_first: tuple[str, ...] = ()
 
 
-class Finding(Result, frozen=True, kw_only=True):
+class Finding(PublicStruct, frozen=True, kw_only=True):
     check: str
     status: Literal["present", "absent", "not-assessed"]
     text: str
@@ -44,7 +44,7 @@ class Finding(Result, frozen=True, kw_only=True):
     rule: str = ""
 
 
-class Withheld(Result, frozen=True, kw_only=True):
+class Withheld(PublicStruct, frozen=True, kw_only=True):
     """Indicated, but not offered."""
 
     rule: str

@@ -9,17 +9,18 @@ from traceback import extract_tb
 
 from clinical_questions.assessment import Action, Assessment
 from clinical_questions.leading import age_of_results, leading
+from clinical_questions.phrases import label_of, lowered
 from clinical_questions.question import Case, Mode, Question, Scope
 from clinical_questions.rules.advice import RuleSet
-from clinical_questions.wording import label_of, lowered
-from fhir_mapping.catalog import Catalog
-from fhir_mapping.chart import Chart
-from fhir_mapping.derived import DERIVED
-from fhir_mapping.facts import Missing
-from fhir_mapping.formulas import FORMULAS
-from fhir_mapping.history import is_ordered
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.catalog.schema import Observed
+from fhir_mapping.chart.chart import Chart
+from fhir_mapping.fact import Missing
+from fhir_mapping.fact_key import FactKey
 from fhir_mapping.mapper import Facts, with_inputs
-from fhir_mapping.schema import Observed
+from fhir_mapping.readers.conditions import is_ordered
+from fhir_mapping.readers.derived import DERIVED
+from fhir_mapping.readers.formulas import FORMULAS
 from fhir_mapping.selectors import AFTER_THE_EVENT
 from fhir_mapping.timeline import Moment
 from models_onnx.estimate import Estimate, Reason, no_comment
@@ -36,7 +37,7 @@ _UNAVAILABLE = Reason(code="unavailable")
 
 
 @dataclass(frozen=True)
-class Asked:
+class ConfiguredQuestion:
     """A question with the models that a site has given it."""
 
     question: Question
@@ -62,12 +63,12 @@ class Asked:
 
 
 class Assessor:
-    def __init__(self, catalog: Catalog, asked: Sequence[Asked]) -> None:
+    def __init__(self, catalog: Catalog, asked: Sequence[ConfiguredQuestion]) -> None:
         self.catalog = catalog
-        self.asked = {each.question.id: each for each in asked}
+        self.questions = {each.question.id: each for each in asked}
 
     def facts_needed(self, modes: Mapping[str, Mode]) -> set[str]:
-        active = [asked for name, asked in self.asked.items() if modes[name] != "off"]
+        active = [asked for name, asked in self.questions.items() if modes[name] != "off"]
         keys = [key for asked in active for key in (*asked.keys, *asked.rules.keys)]
         return with_inputs(self.catalog, ["age", _HOSPICE, *keys])
 
@@ -76,12 +77,12 @@ class Assessor:
         facts = Facts(chart, moment)
         return [
             assess_question(asked, facts.fork(), at_bedside=modes is not None and modes[name] == "on")
-            for name, asked in self.asked.items()
+            for name, asked in self.questions.items()
             if modes is None or modes[name] != "off"
         ]
 
 
-def assess_question(asked: Asked, facts: Facts, at_bedside: bool) -> Assessment:
+def assess_question(asked: ConfiguredQuestion, facts: Facts, at_bedside: bool) -> Assessment:
     """One question's failure costs no other its card, and is never taken for "nothing to say"."""
     question = asked.question
     try:
@@ -170,7 +171,7 @@ def _estimate(question: Question, model: Model, case: Case, hidden: tuple[Reason
         return no_comment(model.manifest, _UNAVAILABLE)
 
 
-def _apply_rules(asked: Asked, case: Case) -> None:
+def _apply_rules(asked: ConfiguredQuestion, case: Case) -> None:
     advice = asked.rules.advise(case.facts)
     offered = {action.order for action in case.actions}
     case.findings += advice.findings
@@ -179,7 +180,7 @@ def _apply_rules(asked: Asked, case: Case) -> None:
     case.withheld += advice.withheld
 
 
-def _offer_missing_test(asked: Asked, case: Case, estimates: Sequence[Estimate]) -> None:
+def _offer_missing_test(asked: ConfiguredQuestion, case: Case, estimates: Sequence[Estimate]) -> None:
     """The most telling input that nobody has measured, and that can still be measured."""
     question = asked.question
     if MISSING_INPUT in asked.rules_off or case.may_be(_HOSPICE):
@@ -210,7 +211,7 @@ def _missing_test(question: Question, facts: Facts, estimate: Estimate, model: M
     settled_by = {given.fact: given.no_if_known for given in model.manifest.inputs}
     for missing in estimate.missing:
         key = settled_by.get(missing) or missing
-        name, _, selector = key.partition("@")
+        name, selector = FactKey.parse(key)
         is_test = isinstance(facts.catalog.definitions[name], Observed) and (name in FORMULAS or name not in DERIVED)
         too_late = facts.index and selector in ("baseline", "before", "event")
         is_wanted = facts[key].unmeasured or key in estimate.too_old
@@ -219,7 +220,7 @@ def _missing_test(question: Question, facts: Facts, estimate: Estimate, model: M
     return None
 
 
-def _say_age_of_results(asked: Asked, case: Case, estimates: Sequence[Estimate]) -> None:
+def _say_age_of_results(asked: ConfiguredQuestion, case: Case, estimates: Sequence[Estimate]) -> None:
     if asked.question.heading and (leader := leading(asked.question, estimates)):
         manifest = asked.models[estimates.index(leader)].manifest
         if sentence := age_of_results(leader, manifest, case.facts):

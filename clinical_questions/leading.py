@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from clinical_questions.phrases import label_of, listed, lowered
 from clinical_questions.question import Question
-from clinical_questions.wording import label_of, listed, lowered
+from fhir_mapping.catalog.schema import Observed
+from fhir_mapping.fact_key import FactKey
 from fhir_mapping.mapper import Facts
-from fhir_mapping.schema import Observed
 from fhir_mapping.times import DAY
 from models_onnx.estimate import Estimate
 from models_onnx.manifest import Manifest
@@ -38,7 +39,7 @@ def age_of_results(estimate: Estimate, manifest: Manifest, facts: Facts) -> str 
         since = max(since, stay.episode.begin.start - DAY if stay else now - _OLD_FOR_ONE_MOMENT)
     days: dict[str, str] = {}
     for key in (given.fact for given in manifest.inputs if given.fact not in estimate.missing):
-        definition, fact = facts.catalog.definitions[key.partition("@")[0]], facts[key]
+        definition, fact = facts.catalog.definitions[FactKey.parse(key).name], facts[key]
         is_routine = isinstance(definition, Observed) and definition.search != "assessments"
         if is_routine and fact.span and fact.time and fact.time.end < since:
             days[lowered(label_of(facts.catalog, key))] = fact.time.day

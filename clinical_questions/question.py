@@ -7,12 +7,12 @@ from typing import Literal
 from msgspec import Struct
 
 from clinical_questions.assessment import Action, Event, Finding, Withheld
+from clinical_questions.phrases import label_of, lowered, stated
 from clinical_questions.rules.clauses import Patient
 from clinical_questions.rules.rule import Rule
-from clinical_questions.wording import label_of, lowered, stated
-from fhir_mapping.facts import Fact, Missing
-from fhir_mapping.history import is_ordered
+from fhir_mapping.fact import Fact, Missing
 from fhir_mapping.mapper import Facts
+from fhir_mapping.readers.conditions import is_ordered
 from fhir_mapping.timeline import Window
 from models_onnx.estimate import Estimate
 from models_onnx.manifest import Criterion

@@ -7,26 +7,27 @@ from collections.abc import Iterable, Mapping
 from math import inf
 from typing import Literal
 
-from fhir_mapping.catalog import Catalog
-from fhir_mapping.chart import Chart
-from fhir_mapping.derived import DERIVED
-from fhir_mapping.drugs import Drugs
-from fhir_mapping.facts import NOT_RECORDED, Fact, Missing, start_of
-from fhir_mapping.history import select_history, select_order
-from fhir_mapping.reactions import Reactions
-from fhir_mapping.records import Records
-from fhir_mapping.results import select_result
-from fhir_mapping.schema import Drug, History
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.catalog.schema import Drug, History
+from fhir_mapping.chart.chart import Chart
+from fhir_mapping.chart.index import ChartIndex
+from fhir_mapping.fact import NOT_RECORDED, Fact, Missing, start_of
+from fhir_mapping.fact_key import FactKey
+from fhir_mapping.readers.allergies import Reactions
+from fhir_mapping.readers.conditions import select_history, select_order
+from fhir_mapping.readers.derived import DERIVED
+from fhir_mapping.readers.encounters import Stays, Visit
+from fhir_mapping.readers.medications import Drugs
+from fhir_mapping.readers.observations import select_result
+from fhir_mapping.readers.yes_or_no import SIGNS, SUPPORT, with_given_answers, with_signs
 from fhir_mapping.selectors import days_of
-from fhir_mapping.stays import Stays, Visit
 from fhir_mapping.timeline import Moment, Window, happened
 from fhir_mapping.times import DAY, TICK, Span
-from fhir_mapping.yes_or_no import SIGNS, SUPPORT, with_given_answers, with_signs
 
 
 def with_inputs(catalog: Catalog, keys: Iterable[str]) -> set[str]:
     """The names of these facts, and of all that they include or are worked out from."""
-    names = {member for key in keys for member in catalog.members[key.partition("@")[0]]}
+    names = {member for key in keys for member in catalog.members[FactKey.parse(key).name]}
     inputs = {each for name in names if name in DERIVED for each in DERIVED[name].inputs}
     inputs |= {sign.fact for name in names for sign in SIGNS.get(name, ())}
     inputs |= {each for name in names for each in SUPPORT.get(name, ())}
@@ -38,7 +39,7 @@ class Facts:
         self.chart = chart
         self.catalog = chart.catalog
         self.moment = moment
-        self.records: Records = Records(chart, moment)
+        self.records: ChartIndex = ChartIndex(chart, moment)
         self.index: Span | None = None
         self.index_until = inf
         self.used: dict[str, Fact] = {}
@@ -62,14 +63,14 @@ class Facts:
         fork.__dict__ = self.__dict__ | {"used": {}}
         return fork
 
-    def hang_on(self, index: Span, until: float = inf) -> None:
+    def set_index_event(self, index: Span, until: float = inf) -> None:
         """Set the index event, which selectors and a few derived facts count from. `until` is when it came again."""
         self.index, self.index_until = index, until
         self._selected = {}
 
     def __getitem__(self, key: str) -> Fact:
         if (fact := self.used.get(key)) is None:
-            name, _, selector = key.partition("@")
+            name, selector = FactKey.parse(key)
             fact = self.used[key] = self._by_selector(name, selector) if selector else self.select(name, self._now)
         return fact
 

@@ -4,8 +4,8 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from fhir_mapping.catalog import Catalog
-from fhir_mapping.schema import Drug
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.catalog.schema import Drug
 from fhir_mapping.timeline import Window
 from fhir_mapping.times import DAY, Span
 

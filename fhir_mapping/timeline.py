@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fhir_mapping.facts import Fact, Missing
-from fhir_mapping.resources import Resource
+from fhir_mapping.fact import Fact, Missing
+from fhir_mapping.fhir.resources import Resource
 from fhir_mapping.times import DAY, HOUR, Span
 
 NEVER = Span(inf, inf)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import models_onnx  # noqa: F401  Turns onnxruntime's telemetry off before anything can import it.
-from fhir_mapping.errors import InputError
+from heartcard_support.errors import InputError
 
 if TYPE_CHECKING:
     from heartcard.api import assess

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cds_hooks.clients import Clients, Doorkeeper
-from fhir_mapping.errors import InputError
-from fhir_mapping.files import read_bytes
+from cds_hooks.auth.clients import Authenticator, Clients
+from fhir_mapping.chart.files import read_bytes
 from heartcard.settings import ClientSettings, Settings
+from heartcard_support.errors import InputError
 
 API_KEY = "HEARTCARD_API_KEY"
 DEFAULT_CLIENT = "default"
@@ -69,8 +69,8 @@ def clients_of(settings: Settings, folder: Path, environment: Mapping[str, str],
     return Clients(keys, _issuers(signing, settings.public_url, folder) if signing else None)
 
 
-def _issuers(clients: Mapping[str, ClientSettings], public_url: str | None, folder: Path) -> Doorkeeper:
-    from cds_hooks.tokens import Issuer, Issuers, KeySet, usable_keys
+def _issuers(clients: Mapping[str, ClientSettings], public_url: str | None, folder: Path) -> Authenticator:
+    from cds_hooks.auth.jwts import Issuer, Issuers, KeySet, usable_keys
 
     if not public_url:
         raise InputError(

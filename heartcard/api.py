@@ -11,11 +11,11 @@ import msgspec
 
 from clinical_questions.assessment import Assessment
 from clinical_questions.assessor import Assessor
-from fhir_mapping.errors import InputError
-from fhir_mapping.files import Export, Source, read_resources
+from fhir_mapping.chart.files import Export, Source, read_resources
 from fhir_mapping.timeline import Moment
 from fhir_mapping.times import DAY, iso, parse_time
 from heartcard.settings import load_setup
+from heartcard_support.errors import InputError
 
 Time = str | date | datetime | None
 

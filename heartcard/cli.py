@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from fhir_mapping.errors import InputError
+from heartcard_support.errors import InputError
 
 COMMANDS = [
     "demo",

@@ -10,16 +10,19 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from clinical_questions import af_ablation, cardiac_arrest, tavi
-from clinical_questions.assessor import MISSING_INPUT, Asked, Assessor
+from clinical_questions.af_ablation import question as af_ablation
+from clinical_questions.assessor import MISSING_INPUT, Assessor, ConfiguredQuestion
+from clinical_questions.cardiac_arrest import question as cardiac_arrest
 from clinical_questions.heart_failure import question as heart_failure
 from clinical_questions.question import Mode, Question
-from fhir_mapping.catalog import Catalog
-from fhir_mapping.errors import InputError
-from fhir_mapping.schema import Strict
+from clinical_questions.tavi import question as tavi
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.catalog.schema import Strict
+from fhir_mapping.catalog.site import Site, site_catalog, split_token
 from fhir_mapping.selectors import is_key
-from fhir_mapping.site import Site, one_of, read_toml, site_catalog, split_token
-from heartcard.engines.settings import Hl7Settings, LookupSettings
+from heartcard.engine_settings import Hl7Settings, LookupSettings
+from heartcard_support.errors import InputError
+from heartcard_support.toml import one_of, read_toml
 from models_onnx.manifest import Manifest
 from models_onnx.package import load_package, shipped_ids
 from models_onnx.runtime import Model
@@ -83,7 +86,7 @@ class Setup:
 
     def check_fit_to_show(self) -> None:
         """Raises InputError if a clinician would see a model that no clinician should."""
-        for name, asked in self.assessor.asked.items():
+        for name, asked in self.assessor.questions.items():
             for model in asked.models if any(modes[name] == "on" for modes in self.modes.values()) else ():
                 if fault := unfit_to_show(model.manifest):
                     raise InputError(
@@ -128,7 +131,9 @@ def set_up(settings: Settings, folder: Path, replicas: bool = False) -> Setup:
         chosen = settings.questions.get(name, QuestionSettings())
         packages = question.models if chosen.models is None else chosen.models
         models = _models(question, dict.fromkeys(packages + question.replicas * replicas), catalog, folder)
-        asked.append(_checked(Asked(question, _limited(question, models, chosen), settings.rules.off), catalog))
+        asked.append(
+            _checked(ConfiguredQuestion(question, _limited(question, models, chosen), settings.rules.off), catalog)
+        )
         for hook in HOOKS:
             modes[hook][name] = asdict(chosen)[hook.replace("-", "_")] or chosen.mode or question.mode
     order_codes = {name: _code(f"orders.{name}", token, catalog) for name, token in settings.orders.items()}
@@ -177,7 +182,7 @@ def _limited(question: Question, models: list[Model], chosen: QuestionSettings) 
     return [model if fits_everybody(model.manifest) else model.limited_to(question.model_limits) for model in models]
 
 
-def _checked(asked: Asked, catalog: Catalog) -> Asked:
+def _checked(asked: ConfiguredQuestion, catalog: Catalog) -> ConfiguredQuestion:
     key = f"questions.{asked.question.id}.models"
     if undefined := [fact for fact in dict.fromkeys(asked.keys) if not is_key(catalog, fact)]:
         raise InputError(

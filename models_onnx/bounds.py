@@ -1,6 +1,6 @@
 """What is known of a fact that has no one value, and whether that puts a patient in a model's population."""
 
-from fhir_mapping.facts import Fact, Missing
+from fhir_mapping.fact import Fact, Missing
 from models_onnx.manifest import Criterion
 
 Bounds = tuple[float, float]

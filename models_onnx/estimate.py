@@ -1,10 +1,10 @@
 """What a model says about one patient. These structs are also the public JSON."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from fhir_mapping.schema import Value
+from fhir_mapping.catalog.schema import Value
 from models_onnx.manifest import Evidence, Manifest
 
 ReasonCode = Literal[
@@ -12,16 +12,16 @@ ReasonCode = Literal[
 ]
 
 
-class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+class PublicStruct(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     pass
 
 
-class Reason(Result, frozen=True, kw_only=True):
+class Reason(PublicStruct, frozen=True, kw_only=True):
     code: ReasonCode
     fact: str | None = None
 
 
-class Risk(Result, frozen=True, kw_only=True):
+class Risk(PublicStruct, frozen=True, kw_only=True):
     """`low` and `high` span what the missing inputs could make of the risk. They are not a confidence interval."""
 
     outcome: str
@@ -33,13 +33,13 @@ class Risk(Result, frozen=True, kw_only=True):
     """`high` is the last row of a published table, which the points can pass."""
 
 
-class ItemPoints(Result, frozen=True, kw_only=True):
+class ItemPoints(PublicStruct, frozen=True, kw_only=True):
     item: str
     low: int
     high: int
 
 
-class IfTypical(Result, frozen=True, kw_only=True):
+class IfTypical(PublicStruct, frozen=True, kw_only=True):
     """The risks if this one input were the training cohort's typical value, and nothing else changed."""
 
     fact: str
@@ -47,7 +47,14 @@ class IfTypical(Result, frozen=True, kw_only=True):
     risks: tuple[float, ...]
 
 
-class Estimate(Result, frozen=True, kw_only=True):
+class PointRange(NamedTuple):
+    """The least and the most points that a patient can have. They are equal when no input is missing."""
+
+    low: int
+    high: int
+
+
+class Estimate(PublicStruct, frozen=True, kw_only=True):
     model: str
     version: str
     evidence: Evidence
@@ -68,6 +75,14 @@ class Estimate(Result, frozen=True, kw_only=True):
     if_typical: tuple[IfTypical, ...] = ()
     rates_withheld: bool = False
     """The model's rates do not suit the moment. Said of a no comment too, so that entering a value cannot show them."""
+
+    @property
+    def point_range(self) -> PointRange | None:
+        if self.points is not None:
+            return PointRange(self.points, self.points)
+        if self.points_low is None or self.points_high is None:
+            return None
+        return PointRange(self.points_low, self.points_high)
 
 
 def no_comment(manifest: Manifest, *reasons: Reason) -> Estimate:

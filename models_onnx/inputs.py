@@ -7,8 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fhir_mapping.catalog import Catalog
-from fhir_mapping.facts import Fact, Missing
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.fact import Fact, Missing
+from fhir_mapping.fact_key import FactKey
 from models_onnx.bounds import Bounds, bounds_of, meets
 from models_onnx.estimate import Reason
 from models_onnx.manifest import Criterion, Input, Manifest
@@ -48,7 +49,7 @@ class Column:
             self.number = _Choices({choice: at for at, choice in enumerate(given.choices)}).__getitem__
         # A typical value is already in the model's unit.
         self.typical = None if given.typical is None else self.number(given.typical)
-        units = catalog.units.get(given.fact.partition("@")[0])
+        units = catalog.units.get(FactKey.parse(given.fact).name)
         if units and given.unit and units.scale(given.unit) != (1, 0):
             self.number = partial(units.write, unit=given.unit)
 

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from fhir_mapping.schema import Strict, Value
+from fhir_mapping.catalog.schema import Strict, Value
 
 FORMAT_VERSION = 1
 

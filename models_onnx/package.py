@@ -9,9 +9,10 @@ from typing import Any
 import msgspec
 import onnxruntime
 
-from fhir_mapping.catalog import Catalog, default_catalog
-from fhir_mapping.errors import InputError
-from fhir_mapping.schema import Quantity
+from fhir_mapping.catalog.catalog import Catalog, default_catalog
+from fhir_mapping.catalog.schema import Quantity
+from fhir_mapping.fact_key import FactKey
+from heartcard_support.errors import InputError
 from models_onnx.manifest import FORMAT_VERSION, Input, Manifest
 from models_onnx.runtime import Model
 
@@ -109,7 +110,7 @@ def _gap_faults(manifest: Manifest) -> Iterator[str]:
 
 
 def _input_faults(given: Input, catalog: Catalog) -> Iterator[str]:
-    name = given.fact.partition("@")[0]
+    name = FactKey.parse(given.fact).name
     definition = catalog.definitions.get(name)
     if isinstance(definition, Quantity):
         if given.choices or (given.unit or "") not in catalog.units[name]:

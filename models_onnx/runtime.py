@@ -9,7 +9,8 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from fhir_mapping.catalog import Catalog
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.fact_key import FactKey
 from models_onnx.conclusion import ROUNDING, conclude
 from models_onnx.estimate import Estimate, IfTypical, no_comment
 from models_onnx.inputs import FactSource, Inputs
@@ -43,7 +44,7 @@ class Model:
         self._outputs = [name for name, given in (("risks", manifest.outputs), ("points", manifest.items)) if given]
         keys = [given.fact for given in manifest.inputs]
         self.facts_used = [*keys, *(criterion.fact for criterion in manifest.population)]
-        self.selectors = {key.partition("@")[2] for key in keys}
+        self.selectors = {FactKey.parse(key).selector for key in keys}
         self._joint_items = [set(map(keys.index, item.facts)) for item in manifest.items if len(item.facts) > 1]
         self._typical = {
             at: (column.typical,) for at, column in enumerate(self._inputs.columns) if column.typical is not None

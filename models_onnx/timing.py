@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from fhir_mapping.facts import Fact
+from fhir_mapping.fact import Fact
 from fhir_mapping.times import DAY
 from models_onnx.bounds import bounds_of
 from models_onnx.manifest import Timing

@@ -5,8 +5,8 @@ from itertools import count
 
 import msgspec
 
-from fhir_mapping.catalog import default_catalog
-from fhir_mapping.files import Export, read_resources
+from fhir_mapping.catalog.catalog import default_catalog
+from fhir_mapping.chart.files import Export, read_resources
 from fhir_mapping.mapper import Facts
 from fhir_mapping.timeline import Moment
 from fhir_mapping.times import parse_time
@@ -149,7 +149,7 @@ def facts_of(*resources, as_of=None, index=None, catalog=None, discharge=False):
     time = parse_time(as_of or ago(0), catalog.zone).end
     facts = Facts(chart, Moment(time, discharge, current=as_of is None))
     if index:
-        facts.hang_on(parse_time(index, catalog.zone))
+        facts.set_index_event(parse_time(index, catalog.zone))
     return facts
 
 

@@ -184,7 +184,7 @@ def ordeal(folder, count, kills, patients=10, workers=1, log=None):
 
 
 def _nothing_open():
-    from heartcard.engines.outbox import counts
+    from heartcard.hl7v2.outbox import counts
     from heartcard.record.database import configured_url, open_database
 
     engine = open_database(configured_url())

@@ -10,11 +10,11 @@ from uuid import uuid4
 
 from fastapi.testclient import TestClient
 
-from cds_hooks.services import SERVICES
+from cds_hooks.service.services import SERVICES
 from heartcard.access import clients_of
-from heartcard.app import Server
 from heartcard.demo.ehr import hook_request
 from heartcard.record.database import IN_MEMORY, open_database
+from heartcard.server.app import Server
 from heartcard.settings import Settings, set_up
 
 KEY = "test-key"
@@ -122,5 +122,5 @@ def withheld(card):
 def cards_at(time, resources, service=VIEW):
     """As the hook would have answered at an ISO time."""
     clock = SimpleNamespace(time=datetime.fromisoformat(time).timestamp)
-    with patch("cds_hooks.services.time", clock):
+    with patch("cds_hooks.service.services.time", clock):
         return cards(resources, service)

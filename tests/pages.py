@@ -5,8 +5,8 @@ from functools import cache
 from bs4 import BeautifulSoup
 from fastapi.testclient import TestClient
 
-from cds_hooks.services import SERVICES
-from fhir_mapping.catalog import default_catalog
+from cds_hooks.service.services import SERVICES
+from fhir_mapping.catalog.catalog import default_catalog
 from heartcard.demo.app import Demo
 from heartcard.demo.patients import write_chart
 from tests.hooks import request_for, send

@@ -1,4 +1,4 @@
-from fhir_mapping.errors import InputError
+from heartcard_support.errors import InputError
 
 
 class TableError(InputError):

@@ -1,16 +1,14 @@
 """A study's spec file. docs/training.md describes every key."""
 
-import tomllib
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta
 
-from fhir_mapping.schema import Strict, Value
+from fhir_mapping.catalog.schema import Strict, Value
+from heartcard_support.toml import read_toml
 from models_onnx.manifest import Criterion
-from training.errors import SpecError
 
 Share = Annotated[float, Meta(gt=0, lt=1)]
 Count = Annotated[int, Meta(ge=1, le=1000)]
@@ -160,7 +158,4 @@ class Spec(Strict, frozen=True, kw_only=True):
 
 
 def read_spec(path: Path) -> Spec:
-    try:
-        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Spec)
-    except ValueError as error:
-        raise SpecError(f"spec {path.name}: {error}") from None
+    return read_toml(path, Spec)

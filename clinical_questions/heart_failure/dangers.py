@@ -20,7 +20,7 @@ from clinical_questions.rules.clauses import AnyOf, FirstOf, Surely
 from clinical_questions.rules.readings import Dated, Found, Fresh, Is, Lacking, Measured, Prescribed, Suspected, Taking
 from clinical_questions.rules.rule import Danger, Remark, Rule
 from clinical_questions.rules.terms import BLOOD_TEST, MAY_BE_PREGNANT, VITAL_SIGN
-from fhir_mapping.facts import Missing
+from fhir_mapping.fact import Missing
 
 # Ours. A dangerous result that nobody has repeated matters for longer than a normal one reassures.
 _UNREPEATED = Fresh(at_discharge=30, in_clinic=90)

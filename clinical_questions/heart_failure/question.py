@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from clinical_questions.heart_failure import care, dangers, devices, drugs
 from clinical_questions.heart_failure.terms import LOW_LVEF, REDUCED_LVEF
 from clinical_questions.heart_failure.trial_effects import trial_effects
+from clinical_questions.phrases import fact_text, number_text
 from clinical_questions.question import Case, Question, Scope
 from clinical_questions.rules import anticoagulation
-from clinical_questions.wording import fact_text, number_text
-from fhir_mapping.facts import Fact, Missing
+from fhir_mapping.fact import Fact, Missing
 from fhir_mapping.mapper import Facts
 from models_onnx.estimate import Estimate
 from models_onnx.manifest import Criterion

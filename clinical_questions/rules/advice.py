@@ -7,10 +7,10 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from clinical_questions.assessment import Action, Finding, Withheld
+from clinical_questions.phrases import capitalised, fact_text, label_of, listed, lowered, stated
 from clinical_questions.rules.clauses import Patient
 from clinical_questions.rules.readings import Taking
 from clinical_questions.rules.rule import Danger, Remark, Rule, Suggestion, Verdict, judge
-from clinical_questions.wording import capitalised, fact_text, label_of, listed, lowered, stated
 from fhir_mapping.mapper import Facts
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from fhir_mapping.catalog import Catalog
-from fhir_mapping.facts import NOT_FETCHED, Fact
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.fact import NOT_FETCHED, Fact
+from fhir_mapping.fact_key import FactKey
 from fhir_mapping.mapper import Facts
 
 Truth = bool | None
@@ -19,7 +20,7 @@ class Patient:
         self._truths: dict[Clause, Truth] = {}
 
     def __getitem__(self, key: str) -> Fact:
-        if self.catalog.redefined and key.partition("@")[0] in self.catalog.redefined:
+        if self.catalog.redefined and FactKey.parse(key).name in self.catalog.redefined:
             return NOT_FETCHED
         return self._facts[key]
 

@@ -1,13 +1,11 @@
 """The rules' examples, from `examples.toml`."""
 
-import tomllib
 from functools import cache
 from pathlib import Path
 from typing import Literal
 
-import msgspec
-
-from fhir_mapping.schema import Strict, Value
+from fhir_mapping.catalog.schema import Strict, Value
+from heartcard_support.toml import read_toml
 
 NOT_KNOWN = "?"
 
@@ -36,4 +34,4 @@ class Examples(Strict, frozen=True, kw_only=True):
 
 @cache
 def shipped_examples() -> Examples:
-    return msgspec.convert(tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8")), Examples)
+    return read_toml(Path(__file__).with_suffix(".toml"), Examples)

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from clinical_questions.phrases import fact_text, label_of, lowered, stated, value_text
 from clinical_questions.rules.clauses import Clause, Patient, Truth
-from clinical_questions.wording import fact_text, label_of, lowered, stated, value_text
-from fhir_mapping.catalog import Catalog
-from fhir_mapping.courses import AS_NEEDED
-from fhir_mapping.facts import Fact, Missing
-from fhir_mapping.schema import Value
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.catalog.schema import Value
+from fhir_mapping.fact import Fact, Missing
+from fhir_mapping.fact_key import FactKey
+from fhir_mapping.readers.medication_courses import AS_NEEDED
 from fhir_mapping.times import DAY
 
 
@@ -126,7 +127,7 @@ class Is(About):
         return True in answers if len(answers) == 1 else None
 
     def describe(self, catalog: Catalog) -> str:
-        name = self.key.partition("@")[0]
+        name = FactKey.parse(self.key).name
         return f"{self.label(catalog)} is {' or '.join(value_text(catalog, name, value) for value in self.values)}"
 
     def as_found(self, patient: Patient) -> str:
@@ -168,7 +169,7 @@ class Measured(About):
         return low if is_usable else None
 
     def describe(self, catalog: Catalog) -> str:
-        limit = value_text(catalog, self.key.partition("@")[0], self.limit)
+        limit = value_text(catalog, FactKey.parse(self.key).name, self.limit)
         text = f"{self.label(catalog)} {_COMPARE[self.sign][1]} {limit}"
         if not self.fresh:
             return text

@@ -2,7 +2,7 @@
 
 from clinical_questions.rules.clauses import AtDischarge, FirstOf, Surely
 from clinical_questions.rules.readings import Found, Fresh, Is, Lacking, Measured, Suspected
-from fhir_mapping.facts import Missing
+from fhir_mapping.fact import Missing
 
 # Ours. No guideline says how old a result may be.
 BLOOD_TEST = Fresh(at_discharge=7, in_clinic=30)

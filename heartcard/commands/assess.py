@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> int:
     from fhir_mapping.times import iso
     from heartcard.api import assess_sources
     from heartcard.settings import load_setup
-    from heartcard.text import as_text
+    from heartcard.terminal import as_text
 
     assessor = load_setup(arguments.config, replicas=arguments.simulated).assessor
     answer = assess_sources(assessor, arguments.chart, arguments.as_of, arguments.discharge, arguments.patient)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 if TYPE_CHECKING:
-    from heartcard.population.run import Options
+    from heartcard.bulk.run import Options
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def add_export_options(parser: ArgumentParser) -> None:
 
 
 def export_options(arguments: Namespace) -> "Options":
-    from heartcard.population.run import Options
+    from heartcard.bulk.run import Options
 
     given = {name: getattr(arguments, name) for name in ("export", "out", "config", "scheduler", "scratch", "replace")}
     return Options(**given, jobs=max(0, arguments.jobs or 0) or None, progress=not arguments.quiet)
@@ -41,19 +41,19 @@ def export_options(arguments: Namespace) -> "Options":
 
 def run(arguments: Namespace) -> int:
     from clinical_questions.assessment import Status
-    from fhir_mapping.site import one_of
     from heartcard.api import moment_of
-    from heartcard.population.charts import PATIENTS
-    from heartcard.population.run import ROWS, tabulate
-    from heartcard.population.worklist import NO_IDENTIFIER, Worklist
+    from heartcard.bulk.charts import PATIENTS
+    from heartcard.bulk.run import ROWS, tabulate
+    from heartcard.bulk.worklist import NO_IDENTIFIER, Worklist
     from heartcard.settings import load_setup
+    from heartcard_support.toml import one_of
 
     assessor = load_setup(arguments.config).assessor
     for name in arguments.question or ():
-        one_of("--question", name, assessor.asked)
+        one_of("--question", name, assessor.questions)
     for name in arguments.action or ():
         one_of("--action", name, assessor.catalog.definitions)
-    questions = tuple(dict.fromkeys(arguments.question or assessor.asked))
+    questions = tuple(dict.fromkeys(arguments.question or assessor.questions))
     moment = moment_of(arguments.as_of, arguments.discharge, assessor.catalog.zone)
     task = Worklist(moment, questions, arguments.all, tuple(arguments.action or ()), arguments.identifier)
     tally = tabulate(task, assessor, export_options(arguments))

@@ -16,25 +16,27 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from fhir_mapping.errors import InputError
-    from heartcard import check
+    from heartcard import mapping_check
     from heartcard.api import moment_of
     from heartcard.settings import load_setup
+    from heartcard_support.errors import InputError
 
     if arguments.draft and arguments.draft.exists():
         raise InputError(f"{arguments.draft} exists already; give --draft a new file")
     assessor = load_setup(arguments.config).assessor
     catalog = assessor.catalog
     moment = moment_of(arguments.as_of, arguments.discharge, catalog.zone) if arguments.as_of else None
-    found = check.survey(check.read_charts(arguments.files, catalog), assessor, moment, arguments.discharge)
+    found = mapping_check.survey(
+        mapping_check.read_charts(arguments.files, catalog), assessor, moment, arguments.discharge
+    )
     if not found.charts:
         raise InputError("the files hold no chart; give hook requests, or FHIR resources")
-    print(*check.report(found), sep="\n")
+    print(*mapping_check.report(found), sep="\n")
     if arguments.draft:
         arguments.draft.parent.mkdir(parents=True, exist_ok=True)
         # It quotes the charts' own wording.
         arguments.draft.touch(0o600, exist_ok=False)
-        arguments.draft.write_text("\n".join(check.draft(found, catalog)) + "\n", "utf-8")
+        arguments.draft.write_text("\n".join(mapping_check.draft(found, catalog)) + "\n", "utf-8")
         print(f"\nA draft site map is in {arguments.draft}. Nothing in it applies until you confirm it.")
     elif found.unread:
         print("\nAdd --draft FILE to write a draft site map.")

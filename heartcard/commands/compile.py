@@ -15,13 +15,14 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from fhir_mapping.site import read_toml, site_catalog
+    from fhir_mapping.catalog.site import site_catalog
     from heartcard.settings import Settings
+    from heartcard_support.toml import read_toml
 
     with training_extra():
-        from training.ensembles import compile_ensemble, read_ensemble
-        from training.packaging import staged
-        from training.points import compile_score, read_score
+        from training.export.ensembles import compile_ensemble, read_ensemble
+        from training.export.packaging import staged
+        from training.export.points import compile_score, read_score
 
     # Not the whole set-up: the site file may already name the package that is being made.
     settings = read_toml(arguments.config, Settings) if arguments.config else Settings()

@@ -3,7 +3,7 @@
 import re
 from argparse import ArgumentParser, Namespace
 
-from fhir_mapping.errors import InputError
+from heartcard_support.errors import InputError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -14,14 +14,14 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     import asyncio
 
-    from heartcard import running
     from heartcard.demo.app import PUBLIC_SANDBOX, Demo
+    from heartcard.server import process
 
     sandbox = (arguments.sandbox or PUBLIC_SANDBOX).strip().lower().removesuffix("/")
     if not re.fullmatch(r"https?://[a-z0-9.-]+(:\d+)?", sandbox):
         raise InputError("--sandbox must be an origin with no path, such as http://localhost:8080")
-    listener = running.listen("127.0.0.1", arguments.port)
+    listener = process.listen("127.0.0.1", arguments.port)
     demo = Demo(f"http://127.0.0.1:{listener.getsockname()[1]}", sandbox)
     print(asyncio.run(demo.greeting()), flush=True)
-    running.run(running.configured(demo.app, log_level="WARNING"), listener)
+    process.run(process.configured(demo.app, log_level="WARNING"), listener)
     return 0

@@ -10,12 +10,13 @@ from collections import Counter
 from math import inf
 from typing import TYPE_CHECKING
 
-from fhir_mapping.errors import InputError
+from fhir_mapping.fact_key import FactKey
 from heartcard.commands.batch import add_export_options, export_options
+from heartcard_support.errors import InputError
 
 if TYPE_CHECKING:
     from clinical_questions.assessor import Assessor
-    from heartcard.population.cohort import Cohort
+    from heartcard.bulk.extract import Cohort
 
 # Ours: long enough for a resuscitation to be over and written down.
 _HOURS_TO_RECORD_AN_EVENT = 3
@@ -44,19 +45,19 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from heartcard.population import cohort
-    from heartcard.population.charts import PATIENTS
-    from heartcard.population.run import ROWS, tabulate
+    from heartcard.bulk import extract
+    from heartcard.bulk.charts import PATIENTS
+    from heartcard.bulk.run import ROWS, tabulate
     from heartcard.settings import load_setup
 
     assessor = load_setup(arguments.config).assessor
     task = _cohort(arguments, assessor)
     check = None if arguments.censor_at_last_contact else _refuse_uneven_follow_up
     tally = tabulate(task, assessor, export_options(arguments), check)
-    for who in (cohort.UNDATED_DEATH, cohort.VAGUE_EVENT, cohort.GONE):
+    for who in (extract.UNDATED_DEATH, extract.VAGUE_EVENT, extract.GONE):
         if tally[who]:
             print(f"Left out: {tally[who]:,} who {who}.", file=sys.stderr)
-    for what in (cohort.UNKNOWN_OUTCOME, cohort.UNDATED_YES, cohort.DIED_UNSEEN):
+    for what in (extract.UNKNOWN_OUTCOME, extract.UNDATED_YES, extract.DIED_UNSEEN):
         if tally[what]:
             print(f"{tally[what]:,} {what}.", file=sys.stderr)
     outcome = task.outcome
@@ -66,7 +67,7 @@ def run(arguments: Namespace) -> int:
         print(f"`heartcard check` shows why {task.question} applies to nobody; for migrated records, see --hindsight.")
         return 0
     command = ["heartcard", "train", "--data", str(arguments.out), "--outcome", outcome.column]
-    command += ["--time", cohort.DAYS, "--horizon", "365"] * outcome.timed
+    command += ["--time", extract.DAYS, "--horizon", "365"] * outcome.timed
     command += ["--event", "yes", "--competing", "died"] * bool(tally["died"])
     command += ["--config", str(arguments.config)] * bool(arguments.config)
     print(f"Next: {shlex.join(command)} --out DIR")
@@ -75,7 +76,7 @@ def run(arguments: Namespace) -> int:
 
 def _refuse_uneven_follow_up(tally: Counter[str]) -> None:
     """Such deaths count while the living of the same months do not, and only the site knows how it hears of them."""
-    from heartcard.population.cohort import DIED_UNSEEN
+    from heartcard.bulk.extract import DIED_UNSEEN
 
     if tally[DIED_UNSEEN]:
         raise InputError(
@@ -87,19 +88,19 @@ def _refuse_uneven_follow_up(tally: Counter[str]) -> None:
 
 def _cohort(arguments: Namespace, assessor: "Assessor") -> "Cohort":
     from fhir_mapping.selectors import AFTER_THE_EVENT, is_key
-    from fhir_mapping.site import one_of
     from heartcard.api import moment_of
+    from heartcard.bulk.extract import Cohort
+    from heartcard.bulk.follow_up import DEATH, Outcome, parse_outcome
     from heartcard.commands.record import period_of
-    from heartcard.population.cohort import Cohort
-    from heartcard.population.follow_up import DEATH, Outcome, parse_outcome
+    from heartcard_support.toml import one_of
 
     catalog, zone = assessor.catalog, assessor.catalog.zone
-    one_of("--question", arguments.question, assessor.asked)
-    inputs = [given.fact for model in assessor.asked[arguments.question].models for given in model.manifest.inputs]
+    one_of("--question", arguments.question, assessor.questions)
+    inputs = [given.fact for model in assessor.questions[arguments.question].models for given in model.manifest.inputs]
     keys = tuple(dict.fromkeys([*(arguments.facts or inputs), *(arguments.add or ())]))
     if unknown := [key for key in keys if not is_key(catalog, key)]:
         raise InputError(f"{unknown[0]!r} is not a fact, or a fact with a selector; docs/facts.md lists them")
-    selectors = {key.partition("@")[2]: key for key in keys}
+    selectors = {FactKey.parse(key).selector: key for key in keys}
     hours = arguments.hours_after
     if (late := selectors.keys() & AFTER_THE_EVENT) and not (arguments.discharge or hours or arguments.as_of):
         raise InputError(f"{selectors[min(late)]} is known only after the event; add --discharge or --hours-after")

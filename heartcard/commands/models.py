@@ -18,7 +18,7 @@ def run(arguments: Namespace) -> int:
     from models_onnx.package import load_package, shipped_ids
 
     assessor = load_setup(arguments.config).assessor
-    in_use = {model.manifest.id: model for asked in assessor.asked.values() for model in asked.models}
+    in_use = {model.manifest.id: model for asked in assessor.questions.values() for model in asked.models}
     names = [arguments.model] if arguments.model else dict.fromkeys([*in_use, *shipped_ids()])
     manifests = [(in_use.get(name) or load_package(name, assessor.catalog)).manifest for name in names]
     if arguments.json:

@@ -7,9 +7,9 @@ from argparse import ArgumentParser, Namespace
 from datetime import datetime
 from pathlib import Path
 
-from fhir_mapping.errors import InputError
 from heartcard.commands.record import opened_record, period_of
 from heartcard.commands.train import add_table_options, training_extra
+from heartcard_support.errors import InputError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -30,16 +30,16 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from fhir_mapping.scratch import whole_file
     from heartcard.record.archive import read_all
     from heartcard.settings import load_setup
+    from heartcard_support.output import whole_file
 
     with training_extra():
-        from heartcard.upkeep.cells import Cells
-        from heartcard.upkeep.monitor import TITLE, Monitor
-        from heartcard.upkeep.outcomes import Outcomes
-        from heartcard.upkeep.usage import Usage
-        from training.tables import read_table
+        from heartcard.monitoring.monitor import TITLE, Monitor
+        from heartcard.monitoring.outcomes import Outcomes
+        from heartcard.monitoring.small_counts import Cells
+        from heartcard.monitoring.usage import Usage
+        from training.tables.table import read_table
 
     out: Path = arguments.out
     if out.exists() and not (out.is_file() and (not out.stat().st_size or TITLE.encode() in _start_of(out))):

@@ -7,8 +7,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
-from fhir_mapping.errors import InputError
 from heartcard.commands.record import opened_record
+from heartcard_support.errors import InputError
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection, Row
@@ -71,7 +71,7 @@ def _show(connection: "Connection", arguments: Namespace) -> int:
 
 
 def _replay(connection: "Connection", arguments: Namespace) -> int:
-    from heartcard.engines.outbox import replay
+    from heartcard.hl7v2.outbox import replay
     from heartcard.record.schema import outbox
 
     if bool(arguments.ids) == arguments.failed:
@@ -90,7 +90,7 @@ def _replay(connection: "Connection", arguments: Namespace) -> int:
 
 
 def _dismiss(connection: "Connection", arguments: Namespace) -> int:
-    from heartcard.engines.outbox import dismiss
+    from heartcard.hl7v2.outbox import dismiss
 
     for each in arguments.ids:
         if not dismiss(connection, row := _one(connection, each)):

@@ -21,10 +21,10 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     with training_extra():
         from models_onnx.package import load_package
-        from training.predict import check_output, estimate_table, write_predictions
         from training.spec import Spec, read_spec
-        from training.studies import spec_path
-        from training.tables import read_table
+        from training.tables.table import read_table
+        from training.workflows.predict import check_output, estimate_table, write_predictions
+        from training.workflows.template import spec_path
 
     catalog = catalog_for(arguments)
     model = load_package(arguments.model, catalog)

@@ -13,7 +13,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from cds_hooks.services import templates
+    from cds_hooks.service.services import templates
     from heartcard.settings import load_setup
 
     setup = load_setup(arguments.config)

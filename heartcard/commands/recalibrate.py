@@ -17,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     with training_extra():
-        from training.recalibration import recalibrate
+        from training.workflows.recalibrate import recalibrate
 
     spec, catalog = cohort_spec(arguments), catalog_for(arguments)
     findings = recalibrate(

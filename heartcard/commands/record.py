@@ -11,7 +11,7 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fhir_mapping.errors import InputError
+from heartcard_support.errors import InputError
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine
@@ -74,8 +74,8 @@ def _bare_id(text: str) -> str:
 def _export(engine: "Engine", arguments: Namespace) -> int:
     import msgspec
 
-    from fhir_mapping.scratch import whole_file
     from heartcard.record.archive import read_all, read_outbox
+    from heartcard_support.output import whole_file
 
     since, until = period_of(arguments, UTC)
     out: Path = arguments.out

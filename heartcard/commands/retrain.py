@@ -9,8 +9,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from fhir_mapping.errors import InputError
 from heartcard.commands import train
+from heartcard_support.errors import InputError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     with train.training_extra():
-        from heartcard.upkeep.retrain import COMPARISON, PACKAGE, Retrainer, Rule
+        from heartcard.monitoring.retrain import COMPARISON, PACKAGE, Retrainer, Rule
 
     if not (0 < arguments.hold_out < 1 and arguments.months > 0 and arguments.new_outcomes > 0):
         raise InputError("--hold-out must lie between 0 and 1, and --months and --new-outcomes must be 1 or more")

@@ -8,7 +8,7 @@ import gc
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from fhir_mapping.errors import InputError
+from heartcard_support.errors import InputError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -28,31 +28,31 @@ def run(arguments: Namespace) -> int:
     # Nothing made at start-up is garbage, and looking for some is slow.
     gc.disable()
     try:
-        from heartcard import running
-        from heartcard.app import load_app, load_server
         from heartcard.record.database import place_of
+        from heartcard.server import process
+        from heartcard.server.app import load_app, load_server
 
-        tls = running.tls_options(arguments.tls_cert, arguments.tls_key, arguments.tls_client_ca)
+        tls = process.tls_options(arguments.tls_cert, arguments.tls_key, arguments.tls_client_ca)
         # With several workers too, so that a mistake is told once and the tables are made before they start.
         server = load_server(arguments.config, arguments.host)
     finally:
         gc.enable()
     if arguments.workers > 1:
         server.store.writer.close()
-    listener = running.listen(arguments.host, arguments.port)
+    listener = process.listen(arguments.host, arguments.port)
     host = {"0.0.0.0": "localhost", "::": "localhost", "": "localhost"}.get(arguments.host, arguments.host)
     address = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     hl7 = server.setup.settings.hl7
-    mllp = running.listen(hl7.host, hl7.port, "hl7.port") if hl7 else None
+    mllp = process.listen(hl7.host, hl7.port, "hl7.port") if hl7 else None
     build = partial(partial(load_app, arguments.config) if arguments.workers > 1 else server.app, address, mllp)
     print(f"Heartcard is serving {address}/cds-services", flush=True)
     if hl7 and mllp:
         print(f"HL7 v2 is taken over MLLP on {hl7.host} port {mllp.getsockname()[1]}", flush=True)
     modes = server.setup.modes.values()
-    shown = [name for name in server.setup.assessor.asked if any(each[name] == "on" for each in modes)]
+    shown = [name for name in server.setup.assessor.questions if any(each[name] == "on" for each in modes)]
     print(f"Clinicians are shown cards for: {', '.join(shown) or 'no question'}", flush=True)
     print(f"The record is in {place_of(server.store.engine.url)}", flush=True)
     if not server.setup.settings.public_url:
         print(f"Cards link to {address}; if clinicians reach it by another address, set public_url", flush=True)
-    running.run(running.configured(build, workers=arguments.workers, **tls), listener)
+    process.run(process.configured(build, workers=arguments.workers, **tls), listener)
     return 0

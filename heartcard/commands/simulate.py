@@ -6,9 +6,9 @@ The table is the study's template with a column `simulated`. Whatever is fitted 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from fhir_mapping.errors import InputError
 from heartcard.commands.template import STUDIES
 from heartcard.commands.train import training_extra
+from heartcard_support.errors import InputError
 
 _MOST_PATIENTS = 1_000_000
 
@@ -22,10 +22,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from fhir_mapping.catalog import default_catalog
+    from fhir_mapping.catalog.catalog import default_catalog
 
     with training_extra():
-        from training.simulate import assumptions, read_simulation, simulate
+        from training.workflows.simulate import assumptions, read_simulation, simulate
 
     out = arguments.out
     if arguments.seed < 0 or (arguments.patients is not None and not 0 < arguments.patients <= _MOST_PATIENTS):

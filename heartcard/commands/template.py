@@ -17,10 +17,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from fhir_mapping.catalog import default_catalog
+    from fhir_mapping.catalog.catalog import default_catalog
 
     with training_extra():
-        from training.studies import write_template
+        from training.workflows.template import write_template
 
     out = arguments.out
     write_template(arguments.study, out, default_catalog())

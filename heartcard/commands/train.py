@@ -11,12 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fhir_mapping.errors import InputError
+from heartcard_support.errors import InputError
 
 if TYPE_CHECKING:
-    from fhir_mapping.catalog import Catalog
+    from fhir_mapping.catalog.catalog import Catalog
+    from training.evaluation.verdict import Verdict
     from training.spec import Spec
-    from training.verdict import Verdict
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -62,12 +62,13 @@ def training_extra() -> Iterator[None]:
 
 
 def catalog_for(arguments: Namespace) -> "Catalog":
-    from fhir_mapping.catalog import default_catalog
+    from fhir_mapping.catalog.catalog import default_catalog
 
     if not arguments.config:
         return default_catalog()
-    from fhir_mapping.site import read_toml, site_catalog
+    from fhir_mapping.catalog.site import site_catalog
     from heartcard.settings import Settings
+    from heartcard_support.toml import read_toml
 
     settings = read_toml(arguments.config, Settings)
     return site_catalog(settings, arguments.config.parent, settings.orders)
@@ -75,7 +76,7 @@ def catalog_for(arguments: Namespace) -> "Catalog":
 
 def run(arguments: Namespace) -> int:
     with training_extra():
-        from training.workbench import train
+        from training.workflows.train import train
 
     studies = train(
         spec_from(arguments),
@@ -104,7 +105,7 @@ def spec_from(arguments: Namespace) -> "Spec":
     import msgspec
 
     from training.spec import Spec, read_spec
-    from training.studies import spec_path
+    from training.workflows.template import spec_path
 
     def given(*names: str) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(arguments, name)) is not None}

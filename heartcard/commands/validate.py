@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from heartcard.commands.train import add_table_options, catalog_for, print_verdict, spec_from, training_extra
 
 if TYPE_CHECKING:
-    from training.external import Findings
     from training.spec import Spec
+    from training.workflows.validate import Findings
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -51,7 +51,7 @@ def show(findings: "Findings", out: Path) -> None:
 def run(arguments: Namespace) -> int:
     with training_extra():
         from models_onnx.package import load_package
-        from training.external import validate
+        from training.workflows.validate import validate
 
     catalog = catalog_for(arguments)
     models = [load_package(name, catalog) for name in dict.fromkeys(arguments.models)]

@@ -6,8 +6,7 @@ from urllib.parse import urlencode
 
 from starlette.types import ASGIApp
 
-from cds_hooks.clients import Anybody
-from heartcard.app import Server
+from cds_hooks.auth.clients import Anybody
 from heartcard.demo.ehr import DISCHARGE_ORDER
 from heartcard.demo.fhir import fhir_routes
 from heartcard.demo.guard import Guard
@@ -15,6 +14,7 @@ from heartcard.demo.page import DemoPage
 from heartcard.demo.patients import patients_now
 from heartcard.demo.visits import Choice, Ehr
 from heartcard.record.database import IN_MEMORY, open_database
+from heartcard.server.app import Server
 from heartcard.settings import QuestionSettings, Settings, set_up
 
 PUBLIC_SANDBOX = "https://sandbox.cds-hooks.org"

@@ -7,9 +7,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from cds_hooks.http import json_response, outcome_response
 from cds_hooks.limits import Refusal
-from fhir_mapping.searches import SEARCHES_OF_TYPE
+from cds_hooks.service.http import json_response, outcome_response
+from fhir_mapping.catalog.searches import SEARCHES_OF_TYPE
 from heartcard.demo.ehr import answer
 from heartcard.demo.patients import DemoPatient
 from heartcard.pages.routes import read_form

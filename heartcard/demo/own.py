@@ -5,15 +5,15 @@ from typing import Any
 
 import msgspec
 
-from fhir_mapping.catalog import Catalog
-from fhir_mapping.chart import Chart
-from fhir_mapping.errors import InputError
-from fhir_mapping.files import Export, parse_resources
-from fhir_mapping.resources import Entry
-from fhir_mapping.searches import OLDER_TYPE_NAMES, SEARCHES
-from fhir_mapping.versions import sift
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.catalog.searches import OLDER_TYPE_NAMES, SEARCHES
+from fhir_mapping.chart.chart import Chart
+from fhir_mapping.chart.files import Export, parse_resources
+from fhir_mapping.chart.versions import sift
+from fhir_mapping.fhir.resources import Entry
 from heartcard.demo.ehr import has_code, searchset
 from heartcard.demo.patients import Json
+from heartcard_support.errors import InputError
 
 _NAME = "Your file"
 
@@ -98,7 +98,7 @@ def _searches(by_type: dict[str, list[Json]], chart: Chart, templates: Mapping[s
         key = next((key for key, matches in matchers.items() if matches(entry["resource"])), "assessments")
         results[key].append(entry)
     for key in templates:
-        if key in SEARCHES and key in chart.complete_since:
+        if key in SEARCHES and key in chart.completeness:
             kind = SEARCHES[key].resource_type
             entries = results.get(key, by_type.get(kind, []))
             bundle = searchset(entries + by_type.get("Medication", []) * kind.startswith("Medication"))

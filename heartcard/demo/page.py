@@ -8,16 +8,16 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from cds_hooks.http import json_response, read_body
-from cds_hooks.limits import MAX_BODY_BYTES, Refusal, aside_if, too_long
-from cds_hooks.services import SERVICES
-from fhir_mapping.errors import InputError
-from fhir_mapping.searches import SEARCHES_OF_TYPE
+from cds_hooks.limits import MAX_BODY_BYTES, Refusal, in_thread_if, too_long
+from cds_hooks.service.http import json_response, read_body
+from cds_hooks.service.services import SERVICES
+from fhir_mapping.catalog.searches import SEARCHES_OF_TYPE
 from heartcard.demo.ehr import searchset
 from heartcard.demo.spoiling import WAYS
 from heartcard.demo.visits import Choice, Ehr, Visit
 from heartcard.pages.rendering import page
 from heartcard.pages.routes import as_page, read_form
+from heartcard_support.errors import InputError
 
 _MOMENTS = {
     "patient-view": "Open the chart",
@@ -112,7 +112,7 @@ class DemoPage:
 
         try:
             content = await read_body(request, hold)
-            return json_response({"patient": await aside_if(True, lambda: self._ehr.load(content))})
+            return json_response({"patient": await in_thread_if(True, lambda: self._ehr.load(content))})
         except InputError as error:
             return json_response({"error": str(error)}, 400)
 

@@ -1,15 +1,15 @@
 """The synthetic patients of `patients.toml` as FHIR, dated relative to now."""
 
-import tomllib
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fhir_mapping.catalog import Catalog
-from fhir_mapping.schema import Category, Codes, Drug, History, Quantity, Value
-from fhir_mapping.terminology import FACT_SYSTEM
-from fhir_mapping.values import UCUM
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.catalog.schema import Category, Codes, Drug, History, Quantity, Value
+from fhir_mapping.catalog.terminology import FACT_SYSTEM
+from fhir_mapping.readers.observation_values import UCUM
+from heartcard_support.toml import read_document
 
 Json = dict[str, Any]
 
@@ -24,7 +24,7 @@ class DemoPatient(NamedTuple):
 
 
 def demo_patients(catalog: Catalog, now: datetime | None = None) -> dict[str, DemoPatient]:
-    stories = tomllib.loads((Path(__file__).parent / "patients.toml").read_text("utf-8"))
+    stories = read_document(Path(__file__).parent / "patients.toml")
     defaults = stories.pop("defaults")
     return {name: write_chart(catalog, name, defaults | story, now) for name, story in stories.items()}
 

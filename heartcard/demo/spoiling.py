@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from clinical_questions.wording import fact_text
-from fhir_mapping import elements
-from fhir_mapping.catalog import Catalog
-from fhir_mapping.resources import decode_resource
-from fhir_mapping.schema import Observed
-from fhir_mapping.searches import SEARCHES_OF_TYPE
-from fhir_mapping.values import read_value
+from clinical_questions.phrases import fact_text
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.catalog.schema import Observed
+from fhir_mapping.catalog.searches import SEARCHES_OF_TYPE
+from fhir_mapping.fhir import datatypes
+from fhir_mapping.fhir.resources import decode_resource
+from fhir_mapping.readers.observation_values import read_value
 from heartcard.demo.ehr import searchset
 from heartcard.demo.patients import Json
 
@@ -41,7 +41,7 @@ def _results(prefetch: Json, catalog: Catalog) -> Iterator[Result]:
         for position, entry in enumerate(prefetch.get(key, {}).get("entry", ())):
             resource = decode_resource(msgspec.json.encode(entry["resource"]))
             try:
-                meanings = catalog.terminology.meanings(elements.concept(resource.code))
+                meanings = catalog.terminology.meanings(datatypes.concept(resource.code))
             except ValueError:
                 continue
             names = sorted({name for name, _, _ in meanings if isinstance(catalog.definitions.get(name), Observed)})

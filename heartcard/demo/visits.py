@@ -12,16 +12,16 @@ from starlette.types import ASGIApp
 
 from cds_hooks.limits import Refusal
 from cds_hooks.request import chart_of, parse_call
-from cds_hooks.services import SERVICES
+from cds_hooks.service.services import SERVICES
 from fhir_mapping.timeline import Moment
 from fhir_mapping.times import iso
-from heartcard.app import Server
 from heartcard.demo.ehr import hook_request, request_with
 from heartcard.demo.own import OwnChart
 from heartcard.demo.patients import DemoPatient, Json, patients_now
 from heartcard.demo.spoiling import Result, results_in, spoiled
 from heartcard.record.archive import read_one
-from heartcard.text import as_text
+from heartcard.server.app import Server
+from heartcard.terminal import as_text
 
 SERVICE_OF = {service.hook: name for name, service in SERVICES.items()}
 
@@ -59,7 +59,7 @@ class Ehr:
         self._server = server
         self._assessor = server.setup.assessor
         self._client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://demo", trust_env=False)
-        models = [model for asked in self._assessor.asked.values() for model in asked.models]
+        models = [model for asked in self._assessor.questions.values() for model in asked.models]
         self.model_titles = {model.manifest.id: model.manifest.title for model in models}
         self.own: dict[str, OwnChart] = {}
         self.visits: dict[str, Visit] = {}
@@ -112,7 +112,7 @@ class Ehr:
         """An EHR is not told this. `heartcard assess` prints the same."""
         chart = chart_of(parse_call(visit.request), self._assessor.catalog)
         moment = Moment(time.time(), discharge=visit.choice.hook != "patient-view", current=True)
-        asked = self._assessor.asked
+        asked = self._assessor.questions
         return [
             f"{asked[each.question].question.title}: you overrode this card, so it stays away until it changes."
             if each.has_card

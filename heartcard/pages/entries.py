@@ -8,12 +8,13 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from clinical_questions.wording import capitalised, unit_text, value_text
-from fhir_mapping.catalog import Catalog
-from fhir_mapping.facts import Fact, Missing
-from fhir_mapping.resources import Resource
-from fhir_mapping.schema import Quantity
-from fhir_mapping.values import read_value
+from clinical_questions.phrases import capitalised, unit_text, value_text
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.catalog.schema import Quantity
+from fhir_mapping.fact import Fact, Missing
+from fhir_mapping.fact_key import FactKey
+from fhir_mapping.fhir.resources import Resource
+from fhir_mapping.readers.observation_values import read_value
 from heartcard.pages.review import ENTERED
 from models_onnx.manifest import Input
 
@@ -34,7 +35,7 @@ class Field(NamedTuple):
 
 
 def field_for(catalog: Catalog, key: str, inputs: Sequence[Input], form: Mapping[str, str]) -> Field:
-    name = key.partition("@")[0]
+    name = FactKey.parse(key).name
     definition = catalog.definitions[name]
     typed = unicodedata.normalize("NFKC", form.get(key, "")).strip()
     if isinstance(definition, Quantity):

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from math import inf, isfinite
 from typing import NamedTuple
 
-from clinical_questions.wording import capitalised, horizon_text, label_of, listed, lowered, unit_text, value_text
-from fhir_mapping.catalog import Catalog
-from fhir_mapping.derived import DERIVED
-from fhir_mapping.formulas import FORMULAS
-from fhir_mapping.schema import Drug, History
+from clinical_questions.phrases import capitalised, horizon_text, label_of, listed, lowered, unit_text, value_text
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.catalog.schema import Drug, History
+from fhir_mapping.fact_key import FactKey
+from fhir_mapping.readers.derived import DERIVED
+from fhir_mapping.readers.formulas import FORMULAS
 from fhir_mapping.selectors import SELECTORS, is_key
 from fhir_mapping.times import DAY
 from heartcard.pages.pictures import scale_of
@@ -165,7 +166,7 @@ def _performance(manifest: Manifest) -> Iterator[Part]:
 def _inputs(manifest: Manifest, catalog: Catalog) -> Iterator[Part]:
     by_selector: dict[str, list[tuple[str, ...]]] = {}
     for given in manifest.inputs:
-        name, _, selector = given.fact.partition("@")
+        name, selector = FactKey.parse(given.fact)
         said = filter(None, (_values(given, catalog), *_reading(name, selector, catalog, manifest.timing)))
         by_selector.setdefault(selector, []).append((_name(catalog, name), " ".join(said)))
     for selector, rows in sorted(by_selector.items()):
@@ -174,7 +175,7 @@ def _inputs(manifest: Manifest, catalog: Catalog) -> Iterator[Part]:
 
 
 def _values(given: Input, catalog: Catalog) -> str:
-    name = given.fact.partition("@")[0]
+    name = FactKey.parse(given.fact).name
     if given.choices and isinstance(given.choices[0], bool):
         return "Yes or no."
     if given.choices:

@@ -4,8 +4,8 @@ from bisect import bisect_right
 from itertools import pairwise
 from typing import NamedTuple
 
-from clinical_questions.narrative import BASES
-from clinical_questions.wording import capitalised, horizon_text
+from clinical_questions.phrases import capitalised, horizon_text
+from clinical_questions.wording.narrative import BASES
 from models_onnx.estimate import Estimate, Risk
 from models_onnx.manifest import Manifest
 

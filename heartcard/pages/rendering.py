@@ -12,7 +12,8 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from clinical_questions import narrative, wording
+from clinical_questions import phrases
+from clinical_questions.wording import narrative
 from heartcard.pages import pictures
 
 _HERE = Path(__file__).parent
@@ -38,7 +39,7 @@ _templates = Environment(
 )
 _templates.globals |= {
     "narrative": narrative,
-    "wording": wording,
+    "wording": phrases,
     "pictures": pictures,
     # So that no browser keeps an earlier release's styles.
     "edition": sha256(b"".join(path.read_bytes() for path in sorted((_HERE / "static").iterdir()))).hexdigest()[:8],

@@ -8,14 +8,15 @@ from msgspec.structs import replace
 
 from clinical_questions.assessment import Event, Withheld
 from clinical_questions.assessor import Assessor, scope_of
-from clinical_questions.narrative import declined_text
 from clinical_questions.question import Case, Scope
 from clinical_questions.rules.advice import Advice
 from clinical_questions.rules.clauses import Patient
-from fhir_mapping.derived import DERIVED
-from fhir_mapping.facts import NOT_FETCHED, Fact, Missing
-from fhir_mapping.formulas import FORMULAS
+from clinical_questions.wording.narrative import declined_text
+from fhir_mapping.fact import NOT_FETCHED, Fact, Missing
+from fhir_mapping.fact_key import FactKey
 from fhir_mapping.mapper import Facts
+from fhir_mapping.readers.derived import DERIVED
+from fhir_mapping.readers.formulas import FORMULAS
 from fhir_mapping.selectors import days_of
 from fhir_mapping.timeline import Moment
 from fhir_mapping.times import parse_time
@@ -49,7 +50,7 @@ class Review:
         self.recorded = recorded
         self.facts = facts_of(recorded, assessor.catalog.zone)
         self._catalog = assessor.catalog
-        self._asked = assessor.asked.get(recorded.question)
+        self._asked = assessor.questions.get(recorded.question)
         loaded = {model.manifest.id: model for model in (self._asked.models if self._asked else ())}
         estimates = msgspec.convert(recorded.assessment.get("estimates", ()), list[Estimate])
         self._pairs = [
@@ -111,7 +112,7 @@ class Review:
         if not (self._asked and entered):
             return ""
         # Questions judge the present age, whichever one a model reads.
-        ages = [("age", fact) for key, fact in entered.items() if key.partition("@")[0] == "age"]
+        ages = [("age", fact) for key, fact in entered.items() if FactKey.parse(key).name == "age"]
         before, after = (scope_of(self._asked.question, self._known(each)) for each in ({}, {**entered, **dict(ages)}))
         # What rests on the chart's lists is judged alike both times, so a difference is the entered values' doing.
         if after.status == "in" or after.why == before.why:
@@ -126,9 +127,9 @@ class Review:
     def with_consequences(self, entered: Mapping[str, Fact]) -> dict[str, Fact]:
         """What was worked out from a replaced value, or counted from its date, no longer holds."""
         changed = dict(entered)
-        names = {key.partition("@")[0] for key in entered}
+        names = {FactKey.parse(key).name for key in entered}
         for key in self.facts.keys() - entered.keys():
-            name, _, selector = key.partition("@")
+            name, selector = FactKey.parse(key)
             days = days_of(selector)
             if name in DERIVED and names.intersection(DERIVED[name].inputs):
                 changed[key] = self._worked_out_again(key, entered)
@@ -173,7 +174,7 @@ class Review:
         moment = Moment(self.recorded.as_of, self.recorded.discharge, current=True)
         facts = Facts.without_a_chart(self._catalog, moment, {**self.facts, **changed})
         if (event := self.event) and event.time:
-            facts.hang_on(event.time)
+            facts.set_index_event(event.time)
         return facts
 
     @property

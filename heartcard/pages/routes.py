@@ -11,9 +11,9 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from cds_hooks import metrics
-from cds_hooks.http import read_body
 from cds_hooks.limits import Refusal
 from cds_hooks.recording import StoreError
+from cds_hooks.service.http import read_body
 from clinical_questions.assessor import log_failure
 from heartcard.pages.links import LinkError, ReviewLinks
 from heartcard.record.store import SqlStore
@@ -73,7 +73,7 @@ class Pages:
         # A simulated model that runs in silence is not for clinicians' eyes.
         self._manifests = {
             model.manifest.id: model.manifest
-            for name, asked in setup.assessor.asked.items()
+            for name, asked in setup.assessor.questions.items()
             for model in asked.models
             if model.manifest.evidence != "simulated" or any(modes[name] == "on" for modes in setup.modes.values())
         }
@@ -122,10 +122,10 @@ class Pages:
         )
 
     async def _rules(self, request: Request) -> Response:
-        from clinical_questions.rule_page import parts
+        from clinical_questions.wording.rule_page import parts
         from heartcard.pages.rendering import page
 
-        rule_sets = [asked.rules for asked in self._assessor.asked.values()]
+        rule_sets = [asked.rules for asked in self._assessor.questions.values()]
         rules = [rule for rule_set in rule_sets for rule in rule_set.rules]
         off = {rule_id for rule_set in rule_sets for rule_id in rule_set.off}
         return page(request, "rules.html", parts=parts(rules, self._assessor.catalog, off))

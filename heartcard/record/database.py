@@ -10,8 +10,8 @@ from platformdirs import user_data_path
 from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from fhir_mapping.errors import InputError
 from heartcard.record.schema import REVISION, signing_keys
+from heartcard_support.errors import InputError
 
 VARIABLE = "HEARTCARD_DATABASE_URL"
 IN_MEMORY = URL.create("sqlite")

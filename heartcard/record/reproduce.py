@@ -9,10 +9,10 @@ import msgspec
 from msgspec.structs import replace
 
 from clinical_questions.assessor import Assessor
-from fhir_mapping.errors import InputError
-from fhir_mapping.facts import Fact, Missing
+from fhir_mapping.fact import Fact, Missing
 from fhir_mapping.times import parse_time
 from heartcard.record.archive import Recorded
+from heartcard_support.errors import InputError
 from models_onnx.estimate import Estimate
 from models_onnx.runtime import Model
 
@@ -55,7 +55,7 @@ def _without_rules(model: Model, facts: Mapping[str, Fact]) -> tuple[Model, dict
 
 def reproduce(recorded: Recorded, assessor: Assessor) -> Iterator[tuple[Estimate, bool]]:
     """Each answered estimate made again, and whether its figures are those on record."""
-    asked = assessor.asked.get(recorded.question)
+    asked = assessor.questions.get(recorded.question)
     loaded = {(model.manifest.id, model.manifest.graph_sha256): model for model in (asked.models if asked else ())}
     facts = facts_of(recorded, assessor.catalog.zone)
     for then in msgspec.convert(recorded.assessment.get("estimates", ()), list[Estimate]):

@@ -16,7 +16,7 @@ from cds_hooks.fatigue import WITHOUT_AN_ENCOUNTER, Seen
 from cds_hooks.feedback import Feedback
 from cds_hooks.recording import Caller, Origin, Outcome, StoreError
 from clinical_questions.assessor import Assessor
-from fhir_mapping.chart import Chart
+from fhir_mapping.chart.chart import Chart
 from fhir_mapping.timeline import Moment
 from heartcard.record.archive import Recorded, expire_some, read_one
 from heartcard.record.schema import assessments, feedback, openings, used_tokens
@@ -49,7 +49,7 @@ class SqlStore:
     def __init__(self, engine: Engine, assessor: Assessor) -> None:
         self.engine = engine
         self.writer = Writer(engine)
-        self._versions = {name: versions_of(assessor, name) for name in assessor.asked}
+        self._versions = {name: versions_of(assessor, name) for name in assessor.questions}
         # These two run for every card, and binding a statement anew costs SQLAlchemy more than the database takes.
         self._last_seen = str(_last_seen().compile(engine))
         self._insert = str(insert(assessments).compile(engine))
@@ -168,9 +168,9 @@ class SqlStore:
 
 
 def versions_of(assessor: Assessor, question: str) -> str:
-    manifests = [model.manifest for model in assessor.asked[question].models]
+    manifests = [model.manifest for model in assessor.questions[question].models]
     models = {each.id: {"version": each.version, "graph_sha256": each.graph_sha256} for each in manifests}
-    rules = {"off": sorted(assessor.asked[question].rules_off)}
+    rules = {"off": sorted(assessor.questions[question].rules_off)}
     return msgspec.json.encode({"heartcard": metadata.version("heartcard"), "models": models, "rules": rules}).decode()
 
 

@@ -14,6 +14,8 @@ from tests.exports import table, write_export
 from tests.hooks import request_for
 from tests.servers import running
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def saved(tmp_path):
@@ -83,7 +85,7 @@ def test_serve_says_which_cards_clinicians_will_see(tmp_path):
 
 
 def test_compile_names_the_extra_that_it_needs(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "training.points", None)
+    monkeypatch.setitem(sys.modules, "training.export.points", None)
     assert main(["compile", "score.toml", "--out", "score"]) == 2
     assert "[train]" in capsys.readouterr().err
 
@@ -101,7 +103,7 @@ def test_the_demo_serves_cards_for_its_own_requests():
 
 
 def test_serving_imports_no_training_library():
-    script = "import sys, heartcard.app, heartcard.cli; print({'sklearn', 'pandas', 'onnx', 'alembic', 'httpx', 'jwt'} & set(sys.modules))"
+    script = "import sys, heartcard.server.app, heartcard.cli; print({'sklearn', 'pandas', 'onnx', 'alembic', 'httpx', 'jwt'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
 
 

@@ -6,10 +6,12 @@ import pytest
 from heartcard.demo.patients import write_chart
 from tests.charts import default_catalog
 from tests.hooks import cards, estimates
-from training.procedure import fit_procedure, repeatable
-from training.shipped import MUSIC_SPEC
+from training.fitting.procedure import fit_procedure, repeatable
+from training.shipped.rebuild import MUSIC_SPEC
 from training.spec import read_spec
-from training.workbench import read_cohorts
+from training.workflows.train import read_cohorts
+
+pytestmark = pytest.mark.slow
 
 
 def native_music(table):

@@ -9,8 +9,8 @@ import pytest
 from heartcard.cli import main
 from heartcard.record import archive
 from heartcard.record.database import configured_url, open_database
-from training import predict
-from training.packaging import staged
+from training.export.packaging import staged
+from training.workflows import predict
 
 HEADER = "age,sex,lvef,nyha,systolic_bp,bmi,creatinine (umol/L),current_smoker,diabetes,copd,heart_failure_months,beta_blocker,acei_or_arb,note"
 WELL = "50,female,45,1,160,31,70,no,no,no,1,yes,yes"

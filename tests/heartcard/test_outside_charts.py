@@ -9,6 +9,8 @@ import heartcard
 from heartcard.cli import main
 from tests.charts import *
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def samples(outside):

@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from fhir_mapping.errors import InputError
 from heartcard.settings import QuestionSettings, load_setup
+from heartcard_support.errors import InputError
 from models_onnx.package import SHIPPED
 from tests.charts import *
 from tests.hooks import *
@@ -34,7 +34,7 @@ def with_own_model(tmp_path):
         change(manifest)
         (folder / "manifest.json").write_text(json.dumps(manifest))
         (tmp_path / "site.toml").write_text(f'questions.heart-failure = {{ models = ["ours"], mode = "{mode}" }}')
-        return load_setup(tmp_path / "site.toml", serving=True).assessor.asked["heart-failure"].models
+        return load_setup(tmp_path / "site.toml", serving=True).assessor.questions["heart-failure"].models
 
     return load
 

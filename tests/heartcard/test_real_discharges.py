@@ -4,10 +4,14 @@ import csv
 import gzip
 import json
 
+import pytest
+
 from benchmarks.real_charts import ASKED, music
 from clinical_questions.assessor import assess_question
 from fhir_mapping.mapper import Facts
 from tests.hooks import *
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_mimic_discharge_gets_a_figure_and_an_action(outside):

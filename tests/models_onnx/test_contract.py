@@ -5,9 +5,9 @@ from collections import defaultdict
 
 import pytest
 
-from clinical_questions.wording import label_of
-from fhir_mapping.catalog import default_catalog
-from fhir_mapping.facts import NOT_RECORDED, Fact
+from clinical_questions.phrases import label_of
+from fhir_mapping.catalog.catalog import default_catalog
+from fhir_mapping.fact import NOT_RECORDED, Fact
 from fhir_mapping.selectors import is_key
 from models_onnx.package import load_package, shipped_ids
 

@@ -12,15 +12,15 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from fhir_mapping.catalog import default_catalog
-from fhir_mapping.facts import NOT_RECORDED, Fact, Missing
+from fhir_mapping.catalog.catalog import default_catalog
+from fhir_mapping.fact import NOT_RECORDED, Fact, Missing
 from fhir_mapping.times import DAY, instant, parse_time
 from heartcard.cli import main
 from models_onnx.manifest import Timing
 from models_onnx.package import SHIPPED, load_package
 from models_onnx.runtime import Model
 from tests.charts import Export, Facts, Moment, read_resources
-from training.shipped import compile_marker_hf
+from training.shipped.rebuild import compile_marker_hf
 
 MODEL = load_package("marker-hf")
 KEYS = ["diastolic_bp", "creatinine", "urea_nitrogen", "hemoglobin", "wbc", "platelets", "albumin", "rdw"]

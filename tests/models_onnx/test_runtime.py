@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
-from fhir_mapping.facts import NOT_RECORDED, Fact, Missing
+from fhir_mapping.fact import NOT_RECORDED, Fact, Missing
 from models_onnx.estimate import Reason
 from models_onnx.manifest import Criterion
 from models_onnx.package import SHIPPED, PackageError, load_package

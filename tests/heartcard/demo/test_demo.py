@@ -7,7 +7,7 @@ from fhir.resources.R4B.bundle import Bundle
 from fhir.resources.R4B.capabilitystatement import CapabilityStatement
 
 import heartcard
-from fhir_mapping.catalog import default_catalog
+from fhir_mapping.catalog.catalog import default_catalog
 from heartcard.demo.patients import patients_now
 from tests import charts
 from tests.hooks import VIEW, assessment, send

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import heartcard.demo.patients
-from fhir_mapping.catalog import default_catalog
+from fhir_mapping.catalog.catalog import default_catalog
 from heartcard.demo.patients import patients_now
 from tests.hooks import estimates
 from tests.pages import *

@@ -9,7 +9,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from fhir_mapping.catalog import default_catalog
+from fhir_mapping.catalog.catalog import default_catalog
 from heartcard.demo.patients import patients_now
 from heartcard.pages.links import ReviewLinks
 from heartcard.record.database import configured_url, open_database, review_key
@@ -20,7 +20,10 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]  # fmt: skip
 MARKUP = "<img src=x onerror=alert(1)>**[a](b)**"
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on the PATH; .ci/run installs it")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not CHROMIUM, reason="chromium is not on the PATH; .ci/run installs it"),
+]
 
 
 @pytest.fixture(scope="module")

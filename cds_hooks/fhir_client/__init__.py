@@ -1,0 +1,1 @@
+"""Fetching what a hook's prefetch lacks."""

@@ -1,0 +1,169 @@
+"""Completing a chart from the FHIR server, taking no more than the patient's case calls for."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from cds_hooks import metrics
+from cds_hooks.limits import in_thread_if
+from cds_hooks.recording import is_heavy
+from cds_hooks.request import Prefetch
+from clinical_questions.assessment import Assessment
+from clinical_questions.assessor import log_failure
+from fhir_mapping.catalog.searches import SEARCHES
+from fhir_mapping.chart.chart import Chart, entries_of, links_of
+from fhir_mapping.fact import Missing
+from fhir_mapping.fhir import datatypes
+from fhir_mapping.fhir.resources import Junk, Resource
+from fhir_mapping.readers.medications import DRUG_TYPES
+
+if TYPE_CHECKING:
+    from cds_hooks.fhir_client.client import FhirSession
+
+MAX_MEDICATIONS = 30
+
+_DECIDE_SCOPE = frozenset(
+    {"patient", "conditions", "procedures", "devices", "service_requests", "assessments", "given_facts"}
+)
+# FHIR's, at any length for Epic's sake. Anything else could change the query that it is put in.
+_ID = re.compile(r"[\w.-]+", re.ASCII)
+
+log = logging.getLogger("heartcard")
+
+
+def lacking(templates: Mapping[str, str], prefetch: Prefetch, chart: Chart) -> dict[str, str]:
+    """The queries, by key, that a request to the server could still improve on."""
+    wanted = [key for key in templates if key in SEARCHES and not chart.whole(key) and _has_more(prefetch.get(key))]
+    if not chart.patient:
+        wanted.append("patient")
+    encounter_id = chart.encounter_id or ""
+    if _ID.fullmatch(encounter_id) and all(each.id != encounter_id for each in chart.resources["Encounter"]):
+        wanted.append("encounter")
+    return {
+        key: templates[key]
+        .replace("{{context.patientId}}", chart.patient_id)
+        .replace("{{context.encounterId}}", encounter_id)
+        for key in (wanted if _ID.fullmatch(chart.patient_id) else ())
+    }
+
+
+def _has_more(answer: Resource | Junk) -> bool:
+    """A list that is in doubt for what it holds, such as a withheld-results warning, would only come back the same."""
+    if not (bundle := _readable_bundle(answer)):
+        return True
+    return "next" in links_of(bundle) or (type(bundle.total) is int and bundle.total > len(entries_of(bundle)))
+
+
+def _readable_bundle(answer: Resource | Junk) -> Resource | None:
+    with suppress(ValueError):
+        if isinstance(answer, Resource) and answer.resourceType == "Bundle":
+            links_of(answer)
+            return answer
+    return None
+
+
+def unnamed_medications(chart: Chart) -> list[str]:
+    """References to Medications that are neither on hand nor named by a display."""
+    found = set()
+    for raw in {bytes(each.medicationReference) for kind in DRUG_TYPES for each in chart.resources[kind]} - {b""}:
+        with suppress(ValueError):
+            link = datatypes.reference(raw)
+            url = link.reference or ""
+            if "Medication" in url.split("/")[:-1] and not (link.display or chart.medications.resolve(url)):
+                found.add(url)
+    return sorted(found)
+
+
+class Completion:
+    """One call's fetching: first the lists that decide scope, and the rest only if the patient may be in it."""
+
+    def __init__(
+        self,
+        session: "FhirSession",
+        prefetch: Prefetch,
+        build: Callable[[], Chart],
+        assess: Callable[[Chart], Sequence[Assessment]],
+    ) -> None:
+        """What arrives is put in `prefetch`, from which `build` makes a chart."""
+        self._session = session
+        self._prefetch = prefetch
+        self._build = build
+        self._assess = assess
+        self._tasks: list[asyncio.Task[object]] = []
+
+    async def complete(self, chart: Chart, queries: Mapping[str, str], deadline: float) -> Chart:
+        """The best chart that can be had by the deadline. What did not come stays not whole."""
+        try:
+            chart = await self._in_stages(chart, queries, deadline)
+        except Exception as error:
+            log_failure("fetching", error)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+        return chart
+
+    async def _in_stages(self, chart: Chart, queries: Mapping[str, str], deadline: float) -> Chart:
+        assessments = await self._assessed(chart)
+        # For a child or the dead, no list was looked at.
+        if all(each.status == "not-applicable" and each.facts.keys() <= {"age"} for each in assessments):
+            return chart
+        first = {key: query for key, query in queries.items() if key in _DECIDE_SCOPE}
+        self._start(first)
+        if first and not any(each.has_card and not each.reasons for each in assessments):
+            # One list that hangs must not use up the time of all the others.
+            for until in ((time.monotonic() + deadline) / 2, deadline):
+                all_here = await self._wait(until)
+                chart = await in_thread_if(is_heavy(chart), self._build)
+                assessments = await self._assessed(chart)
+                if all_here or any(each.has_card for each in assessments):
+                    break
+        failed = any(key in SEARCHES and not chart.whole(key) for key in first)
+        if any(_may_be_in_scope(each, failed) for each in assessments) and time.monotonic() < deadline:
+            self._start({key: query for key, query in queries.items() if key not in first})
+            await self._wait(deadline)
+            chart = await in_thread_if(is_heavy(chart), self._build)
+            await self._name_medications(chart, unnamed_medications(chart)[:MAX_MEDICATIONS], deadline)
+        if late := sum(not task.done() for task in self._tasks):
+            metrics.FETCHES.labels("too-slow").inc(late)
+            log.warning("%d FHIR requests were not answered by the deadline", late)
+        return chart
+
+    async def _assessed(self, chart: Chart) -> Sequence[Assessment]:
+        return await in_thread_if(is_heavy(chart), lambda: self._assess(chart))
+
+    def _start(self, queries: Mapping[str, str]) -> None:
+        self._tasks += [asyncio.create_task(self._fetch(key, query)) for key, query in queries.items()]
+
+    async def _wait(self, until: float) -> bool:
+        return not (self._tasks and (await asyncio.wait(self._tasks, timeout=until - time.monotonic()))[1])
+
+    async def _fetch(self, key: str, query: str) -> None:
+        if key not in SEARCHES:
+            self._prefetch[key] = await self._session.read(query)
+            return
+        async for so_far in self._session.search(query, _readable_bundle(self._prefetch.get(key))):
+            self._prefetch[key] = so_far
+
+    async def _name_medications(self, chart: Chart, references: Iterable[str], deadline: float) -> None:
+        async def read(reference: str) -> None:
+            if medication := await self._session.read(reference):
+                chart.medications.add(reference, medication)
+
+        if time.monotonic() < deadline:
+            self._tasks += [asyncio.create_task(read(reference)) for reference in references]
+            await self._wait(deadline)
+
+
+def could_not_look(assessment: Assessment) -> bool:
+    return assessment.status == "undetermined" and any(
+        reason.fact and assessment.facts[reason.fact].reason is Missing.NOT_FETCHED for reason in assessment.reasons
+    )
+
+
+def _may_be_in_scope(assessment: Assessment, failed: bool) -> bool:
+    """If a list that decides scope has failed, the others cannot make up for it."""
+    return assessment.has_card or (not failed and could_not_look(assessment))

@@ -1,0 +1,1 @@
+"""The services, from an HTTP request to cards."""

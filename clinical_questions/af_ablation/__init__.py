@@ -1,0 +1,1 @@
+"""Relapse after ablation for atrial fibrillation."""

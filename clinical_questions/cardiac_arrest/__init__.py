@@ -1,0 +1,1 @@
+"""Outcome after an in-hospital cardiac arrest."""

@@ -1,0 +1,1 @@
+"""Survival after TAVI."""

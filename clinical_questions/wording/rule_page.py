@@ -1,0 +1,161 @@
+"""The page of rules, from the rules themselves: `python -m clinical_questions.wording.rule_page docs/rules.md`."""
+
+import re
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from clinical_questions.heart_failure.dangers import ANY_DRUG
+from clinical_questions.heart_failure.question import QUESTION
+from clinical_questions.phrases import capitalised, label_of, lowered, value_text
+from clinical_questions.rules.clauses import AllOf, AnyOf, Clause, FirstOf, Named
+from clinical_questions.rules.examples import NOT_KNOWN, Given, shipped_examples
+from clinical_questions.rules.rule import Danger, Remark, Rule
+from fhir_mapping.catalog.catalog import Catalog, default_catalog
+
+_INTRODUCTION = """\
+# The rules
+
+Every danger and suggestion on a heart failure card comes from a rule below. Those on anticoagulants also run on
+the other cards; their own advice is described in the manual, under "The four questions".
+
+**No clinician has reviewed these rules.** They were written by language models from the sources named. Doses, symptoms
+and the text of reports are not read.
+
+## How to read a rule
+
+Each statement is yes, no or not known. "No" means not found in a list that was received whole.
+
+- **For** must be yes. Otherwise the rule is silent.
+- **If** must be yes too. When just one of these is not known, the card makes it a condition.
+- **Not if:** one yes withholds the suggestion, and the review page says why. Any that is not known is named on the card
+  as something to check first.
+- **Check first if:** a yes is named on the card, and withholds nothing.
+- **Gives way to:** it is silent when one of those rules speaks.
+- A RECORD OF something is yes only if the chart shows it. If it is not known, the card does not ask about it.
+- "An entry that suggests it" has a code too broad to say, or only wording that names it. The codes, words and drug
+  names are in the fact definitions, which need a review of their own.
+- Square brackets say how old a result may be; those limits are ours. Where "the latest" bars a drug, it does so at any
+  age, and only a fresh result lifts the bar.
+- At discharge, "on" a drug means going home on it. Nothing is suggested that is already ordered.
+- Words in **bold** are defined under "Terms".
+
+One more rule, `missing-input`, suggests the test that would most narrow a figure, if nobody has measured it.
+
+Each example changes this patient, seen in clinic: {usual}.
+"""
+_SIGNATURE = """\
+## Review
+
+This is edition `{edition}`. Any change to a rule, a term or an example changes the edition.
+
+Reviewed by: ______________________ Role: ______________ Date: __________ Signature: ______________________
+
+Rules to turn off, by id: ______________________
+"""
+_BLANK = re.compile(r"\{([\w@-]+)(?:\.stated)?\}")
+
+
+class Part(NamedTuple):
+    anchor: str
+    markdown: str
+
+
+def parts(rules: Iterable[Rule], catalog: Catalog, off: Collection[str] = ()) -> list[Part]:
+    distinct = list({rule.id: rule for rule in rules}.values())
+    usual = _in_words(shipped_examples().usual, catalog)
+    written = [Part("introduction", _INTRODUCTION.format(usual=usual)), Part("rules", "## Rules\n")]
+    written += [Part(rule.id, "\n".join(_rule(rule, catalog, rule.id in off)) + "\n") for rule in distinct]
+    written.append(Part("terms", "\n".join(_terms(distinct, catalog)) + "\n"))
+    edition = sha256("".join(part.markdown for part in written).encode()).hexdigest()[:8]
+    return [*written, Part("review", _SIGNATURE.format(edition=edition))]
+
+
+def _rule(rule: Rule, catalog: Catalog, is_off: bool) -> Iterator[str]:
+    yield f"### {rule.title}\n"
+    yield f"`{rule.id}`{' **is turned off at this site.**' if is_off else ''}\n"
+    yield from _what_it_says(rule, catalog)
+    indication = rule.indication.parts if isinstance(rule.indication, AllOf) else (rule.indication,)
+    yield from _clauses("For", indication, catalog, "all of")
+    yield from _clauses("If", rule.hangs_on, catalog, "all of")
+    yield from _clauses("Not if", rule.contraindications, catalog, "any of")
+    yield from _clauses("Check first if", rule.cautions, catalog, "any of")
+    if rule.yields_to:
+        yield f"- **Gives way to:** {', '.join(f'`{other}`' for other in rule.yields_to)}"
+    yield f"- **Source:** {rule.source}."
+    yield f"- **How it was checked:** {rule.checked}"
+    if rule.ours:
+        yield f"- **Our own limits:** {rule.ours}"
+    if examples := shipped_examples().examples.get(rule.id):
+        yield "- **Examples:**"
+    for example in examples or ():
+        changes = _in_words(example.given, catalog) or "no change"
+        yield f"  - {capitalised(changes)}{', at discharge' if example.discharge else ''} → gets {example.gets}"
+
+
+def _what_it_says(rule: Rule, catalog: Catalog) -> Iterator[str]:
+    def filled(text: str) -> str:
+        names = {"taken": "the drugs found", ANY_DRUG: "why"}
+        return _BLANK.sub(lambda blank: f"[{names.get(blank[1]) or lowered(label_of(catalog, blank[1]))}]", text)
+
+    says = rule.says
+    if isinstance(says, Remark):
+        yield f"- **{'Warns' if isinstance(says, Danger) else 'Says'}:** {filled(says.text)}"
+        return
+    offer = f"{says.label}: {says.brief}." if says.drug else f"{says.label}."
+    yield f"- **Offers:** {offer} {filled(says.why)}".rstrip()
+    if isinstance(says.due_now, Clause):
+        yield f"- **Makes the card a warning:** {says.due_now.describe(catalog)}"
+    elif says.due_now:
+        yield "- **Makes the card a warning:** unless it is offered on a condition"
+
+
+def _clauses(heading: str, clauses: Sequence[Clause], catalog: Catalog, joiner: str) -> Iterator[str]:
+    if len(clauses) == 1:
+        yield f"- **{heading}:** {clauses[0].describe(catalog)}"
+    elif clauses:
+        yield f"- **{heading}** {joiner}:"
+        yield from (f"  - {clause.describe(catalog)}" for clause in clauses)
+
+
+def _terms(rules: Sequence[Rule], catalog: Catalog) -> Iterator[str]:
+    named = {clause for rule in rules for clause in rule.clauses() if isinstance(clause, Named)}
+    yield "## Terms\n"
+    yield from sorted({"\n".join(_definition(term, catalog)) for term in named}, key=str.lower)
+
+
+def _definition(term: Named, catalog: Catalog) -> Iterator[str]:
+    (meaning,) = term.parts
+    if isinstance(meaning, FirstOf):
+        yield f"- **{term.name}**, by the first line that applies:"
+        yield from (f"  - {step}" for step in meaning.steps(catalog))
+    elif isinstance(meaning, AllOf | AnyOf):
+        yield from _clauses(term.name, meaning.parts, catalog, "all of" if isinstance(meaning, AllOf) else "any of")
+    else:
+        yield from _clauses(term.name, term.parts, catalog, "")
+
+
+def _in_words(given: Given, catalog: Catalog) -> str:
+    phrases = []
+    for key, written in given.items():
+        value, days = written if isinstance(written, tuple) else (written, 0)
+        label = lowered(label_of(catalog, key))
+        if value == NOT_KNOWN:
+            phrases.append(f"{label} not known")
+        elif isinstance(value, bool):
+            phrases.append(label if value else f"no {label}")
+        else:
+            age = f" from {days} days ago" if days else ""
+            phrases.append(f"{label} {value_text(catalog, key.partition('@')[0], value)}{age}")
+    return "; ".join(phrases)
+
+
+def shipped_page() -> str:
+    generated = "<!-- Generated: python -m clinical_questions.wording.rule_page docs/rules.md -->\n"
+    return "\n".join([generated, *(part.markdown for part in parts(QUESTION.rules, default_catalog()))])
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).write_text(shipped_page(), "utf-8")

@@ -1,0 +1,209 @@
+"""The fact definitions, with a site's additions, indexed for use."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, tzinfo
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from fhir_mapping.catalog.phrases import Phrases
+from fhir_mapping.catalog.schema import Answer, Category, Codes, Definition, Drug, History, Quantity, Value, Vocabulary
+from fhir_mapping.catalog.terminology import FACT_SYSTEM, Meaning, Terminology, listed_codes
+from fhir_mapping.catalog.units import Units
+from fhir_mapping.fhir.datatypes import Concept
+from fhir_mapping.times import DAY
+from heartcard_support.errors import InputError
+from heartcard_support.toml import read_document
+
+# Entries of the vocabulary are filed under these in place of a fact's name.
+YES_OR_NO = "(yes or no)"
+ENCOUNTER_CLASS = "(encounter class)"
+LOCAL_ROUTE = "(local route)"
+OTHER_DRUG = "(other drug)"
+ANY_FACT = "(any fact)"
+REACTION = "(reaction)"
+COUGH = "(cough)"
+ADVERSE = "(adverse)"
+CLERICAL = "(clerical)"
+OTHER_ALLERGEN = "(other allergen)"
+
+Lists = tuple[tuple[str, frozenset[str]], ...]
+"""The resource types that can show a fact, each with the systems in which it has codes there."""
+
+_PROCEDURE_SYSTEMS = frozenset({"cpt", "icd10pcs", "ops"})
+_DEFINITIONS = Path(__file__).parent / "definitions"
+_VOCABULARY_FILES = ("vocabulary", "other_drugs", "reactions")
+
+
+class Catalog:
+    def __init__(
+        self,
+        definitions: Mapping[str, Definition],
+        vocabulary: Vocabulary,
+        zone: tzinfo | None = None,
+        windows: Mapping[str, float] | None = None,
+        searches_off: Iterable[str] = (),
+        accept_withheld: Iterable[str] = (),
+    ) -> None:
+        """`zone` is the site's, if it has named one. `windows` holds days for single facts."""
+        self.definitions = definitions
+        self.vocabulary = vocabulary
+        self.site_zone = zone
+        self.zone = zone or UTC
+        self.searches_off = frozenset(searches_off)
+        self.accept_withheld = frozenset(accept_withheld)
+        self.units = {
+            name: Units(name, definition, vocabulary.unit_spellings)
+            for name, definition in definitions.items()
+            if isinstance(definition, Quantity)
+        }
+        self.windows = {
+            name: DAY * (windows or {}).get(name, vocabulary.windows[getattr(definition, "window", "assessments")])
+            for name, definition in definitions.items()
+        }
+        self.done_for = {name: d.done_for for name, d in definitions.items() if isinstance(d, History) and d.done_for}
+        self.members = {name: tuple(dict.fromkeys(self._members(name, ()))) for name in definitions}
+        self._answers: dict[str, tuple[Answer, ...]] = {
+            YES_OR_NO: (vocabulary.yes, vocabulary.no),
+            ENCOUNTER_CLASS: vocabulary.settings,
+            LOCAL_ROUTE: (vocabulary.local_routes,),
+            OTHER_ALLERGEN: (vocabulary.reactions.other_allergens,),
+        }
+        self.terminology = Terminology(vocabulary.systems, list(self._listings()))
+        self.lists_of = {name: self._lists_of(name) for name in definitions}
+        self._answers |= {name: d.answers for name, d in definitions.items() if isinstance(d, Category) and d.answers}
+        self._typed = {name: self._typed_answers(answers) for name, answers in self._answers.items()}
+        self.history_words = Phrases(self._history_words())
+        self.drug_names = Phrases(self._drug_names())
+        self.reaction_words = Phrases(self._reaction_words())
+        self.redefined = frozenset(
+            name for name, ours in shipped_definitions()[0].items() if _form(definitions.get(name)) != _form(ours)
+        )
+        """Names that a site has given to a fact of another kind or unit than ours, which our rules must not read."""
+
+    def choices(self, name: str) -> tuple[Value, ...]:
+        """The values of a fact that is not a quantity."""
+        return tuple(answer.value for answer in self._answers.get(name, self._answers[YES_OR_NO]))
+
+    def first_code(self, name: str) -> tuple[str, str] | None:
+        """The system and code by which a test or a procedure is ordered."""
+        definition = self.definitions[name]
+        for system, listed in (definition.procedures if isinstance(definition, History) else definition.codes).items():
+            if uri := self.terminology.search_uri(system):
+                return uri, listed[0]
+        return None
+
+    def convert(self, name: str, value: float, from_unit: str, to_unit: str | None = None) -> float:
+        """To `to_unit`, or to the fact's own unit. Raises UnknownUnit."""
+        value = self.units[name].read(value, from_unit)
+        return value if to_unit is None else self.units[name].write(value, to_unit)
+
+    def answer(self, name: str, text: str) -> Value | None:
+        """The value that a typed answer spells, if any. Any name without answers of its own is a yes or a no."""
+        return self._typed.get(name, self._typed[YES_OR_NO]).get(_spelling(text))
+
+    def coded_answers(self, name: str, concept: Concept) -> set[Value | None]:
+        """What a concept answers, by its codes or else its whole text. None stands for "not known"."""
+        owners = (name, ANY_FACT, YES_OR_NO if isinstance(self.choices(name)[0], bool) else name)
+        meanings = self.terminology.meanings(concept)
+        found = {value for fact, role, value in meanings if fact in owners and role in ("answer", "unknown")}
+        if found:
+            return found
+        ours = [coding.code for coding in concept.coding if coding.system == FACT_SYSTEM and coding.code]
+        return {self.answer(name, text) for text in ours or concept.wording()} - {None}
+
+    def _typed_answers(self, answers: Iterable[Answer]) -> dict[str, Value]:
+        typed: dict[str, Value] = {}
+        for answer in answers:
+            texts = [str(answer.value), *answer.texts]
+            if isinstance(answer.value, bool):
+                texts += (self.vocabulary.yes if answer.value else self.vocabulary.no).texts
+            typed |= dict.fromkeys(map(_spelling, texts), answer.value)
+        return typed
+
+    def _lists_of(self, name: str) -> Lists:
+        used = self.terminology.systems_used
+        lists = {
+            kind: set().union(*[used.get((member, kind), ()) for member in self.members[name]])
+            for kind in ("Condition", "Procedure", "Device")
+        }
+        if lists["Condition"]:
+            # Where a system has only a broad code for a diagnosis, the absence of that code is still a no.
+            broad = set().union(*[used.get((member, "maybe"), ()) for member in self.members[name]])
+            lists["Condition"] |= broad - _PROCEDURE_SYSTEMS
+        return tuple((kind, frozenset({*systems, FACT_SYSTEM})) for kind, systems in lists.items() if systems)
+
+    def _members(self, name: str, within: tuple[str, ...]) -> Iterator[str]:
+        if name in within or name not in self.definitions:
+            raise InputError(f"{within[-1]}.includes: {name!r} is not a fact, or includes itself")
+        yield name
+        for included in getattr(self.definitions[name], "includes", ()):
+            yield from self._members(included, (*within, name))
+
+    def _listings(self) -> Iterator[tuple[Meaning, Codes]]:
+        yield Meaning(ANY_FACT, "unknown"), self.vocabulary.unknown
+        for owner, answers in self._answers.items():
+            for answer in answers:
+                yield Meaning(owner, "answer", answer.value), answer.codes
+        for name, definition in self.definitions.items():
+            own: Codes = {FACT_SYSTEM: (name,)}
+            yield Meaning(name, "Observation"), own
+            if isinstance(definition, History):
+                yield Meaning(name, "Condition", True), own
+                yield Meaning(name, "Procedure", True), own
+            for role, value, codes in listed_codes(definition):
+                yield Meaning(name, role, value), codes
+
+    def _history_words(self) -> Iterator[tuple[str, Meaning]]:
+        for word in self.vocabulary.about_others:
+            yield word, Meaning(ANY_FACT, "excludes")
+        for name, definition in self.definitions.items():
+            if isinstance(definition, History):
+                yield from ((word, Meaning(name, "maybe")) for word in definition.words)
+                yield from ((word, Meaning(name, "excludes")) for word in definition.unless)
+
+    def _drug_names(self) -> Iterator[tuple[str, str]]:
+        names = {name: d.names for name, d in self.definitions.items() if isinstance(d, Drug)}
+        names |= {OTHER_DRUG: self.vocabulary.other_drugs, LOCAL_ROUTE: self.vocabulary.local_routes.texts}
+        return ((f"{word} ", name) for name, listed in names.items() for word in listed)
+
+    def _reaction_words(self) -> Iterator[tuple[str, str]]:
+        words = self.vocabulary.reactions
+        kinds = {
+            REACTION: words.reaction,
+            COUGH: words.cough,
+            ADVERSE: words.adverse,
+            CLERICAL: words.clerical,
+            OTHER_ALLERGEN: words.other_allergens.texts,
+        }
+        return ((word, kind) for kind, listed in kinds.items() for word in listed)
+
+
+def _form(definition: Definition | None) -> tuple[type, str | None]:
+    return type(definition), getattr(definition, "unit", None)
+
+
+def _spelling(text: str) -> str:
+    """Signs are kept: "2-3", ">2" and "2?" are not class 2."""
+    return " ".join(text.casefold().replace("_", " ").split())
+
+
+@cache
+def shipped_definitions() -> tuple[dict[str, Definition], Vocabulary]:
+    facts: dict[str, Any] = {}
+    vocabulary: dict[str, Any] = {}
+    for path in sorted(_DEFINITIONS.rglob("*.toml")):
+        (vocabulary if path.stem in _VOCABULARY_FILES else facts).update(read_document(path))
+    return msgspec.convert(facts, dict[str, Definition]), msgspec.convert(vocabulary, Vocabulary)
+
+
+def replaceable_facts() -> set[str]:
+    """Those that a site's own definition may take the place of: site files were free to use these names first."""
+    return {name for path in _DEFINITIONS.glob("advice/*.toml") for name in read_document(path)}
+
+
+@cache
+def default_catalog() -> Catalog:
+    return Catalog(*shipped_definitions())

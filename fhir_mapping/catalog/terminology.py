@@ -1,0 +1,125 @@
+"""What a code means to us: one table from system and code to the facts that list it."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from fhir_mapping.catalog.schema import Category, Codes, Definition, Drug, History, Observed, System, Value
+from fhir_mapping.fhir.datatypes import Concept
+
+FACT_SYSTEM = "urn:heartcard:fact"
+
+Role = Literal[
+    "Observation",
+    "Condition",
+    "Procedure",
+    "Device",
+    "drug",
+    "reaction",
+    "answer",
+    "past",
+    "maybe",
+    "excludes",
+    "unknown",
+]
+
+# ICD-9-CM has one URI for diagnoses and procedures, and without its dot 37.94 is 379.4.
+_ICD9_PROCEDURE = re.compile(r"\d\d(\.|$)")
+
+
+class Meaning(NamedTuple):
+    fact: str
+    role: Role
+    value: Value | None = None
+
+
+def listed_codes(definition: Definition) -> Iterator[tuple[Role, Value | None, Codes]]:
+    yield "excludes", None, definition.excludes
+    if isinstance(definition, Observed):
+        yield "Observation", None, definition.codes
+    if isinstance(definition, Category):
+        yield "unknown", None, definition.unknown
+        for answer in definition.answers:
+            yield "answer", answer.value, answer.codes
+            yield "Condition", answer.value, answer.conditions
+            yield "Procedure", answer.value, answer.procedures
+    if isinstance(definition, History):
+        yield "Condition", True, definition.conditions
+        yield "Procedure", True, definition.procedures
+        yield "Device", True, definition.devices
+        yield "past", True, definition.past
+        yield "maybe", None, definition.maybe
+    if isinstance(definition, Drug):
+        yield "drug", True, definition.codes
+        yield "reaction", True, definition.reactions
+
+
+class Terminology:
+    def __init__(self, systems: Mapping[str, System], listings: Iterable[tuple[Meaning, Codes]]) -> None:
+        self._systems = systems
+        self._names = {uri: name for name, system in systems.items() for uri in system.uris}
+        self._meanings: dict[tuple[str, str], list[Meaning]] = {}
+        self.systems_used: dict[tuple[str, str], set[str]] = {}
+        """By fact and resource type."""
+        for meaning, codes in listings:
+            for system, listed in codes.items():
+                name = self._names.get(system, system)
+                self._names.setdefault(system, name)
+                prefix = name in systems and systems[name].prefix
+                if listed and name != FACT_SYSTEM:
+                    role = "Condition" if meaning.role == "past" else meaning.role
+                    self.systems_used.setdefault((meaning.fact, role), set()).add(name)
+                for code in listed:
+                    procedure = name == "icd9" and (meaning.role == "Procedure" or _ICD9_PROCEDURE.match(code))
+                    key = ("icd9-procedure" if procedure else name, _undotted(code) if prefix else code)
+                    self._meanings.setdefault(key, []).append(meaning)
+        self._families = {
+            uri: (name, *systems[name].also) if name in systems else (name,) for uri, name in self._names.items()
+        }
+        """By URI, our name for a system, and those of the systems whose codes it shares."""
+        self._by_prefix = {name for name, system in systems.items() if system.prefix}
+
+    def systems_of(self, concept: Concept) -> set[str]:
+        """Those of a concept's systems in which we have codes, by our names."""
+        names: set[str] = set()
+        for coding in concept.coding:
+            if coding.code:
+                names.update(self._families.get(coding.system or "", ()))
+        return names
+
+    def canonical(self, system: str | None, code: str | None) -> tuple[str, str]:
+        """A code under the one URI that we write its system as, whichever alias or short name it came with."""
+        system = system or ""
+        return self.search_uri(self._names.get(system, system)) or system, code or ""
+
+    def search_uri(self, system: str) -> str | None:
+        return next(iter(self._systems[system].uris), None) if system in self._systems else system
+
+    def by_code_alone(self, code: str) -> list[Meaning]:
+        """What a code could mean in any system: for an element too broken to tell."""
+        return [meaning for name in set(self._names.values()) for meaning in self._meanings.get((name, code), ())]
+
+    def meanings(self, concept: Concept, procedure: bool = False) -> list[Meaning]:
+        """Of every coding; within a coding, the most specific code first. Look-alikes are already left out."""
+        found: list[Meaning] = []
+        lookup = self._meanings.get
+        for coding in concept.coding:
+            families = self._families.get(coding.system or "")
+            if families is None or coding.code is None:
+                continue
+            if families[0] not in self._by_prefix:
+                found += lookup((families[0], coding.code.strip()), ())
+                continue
+            code = _undotted(coding.code)
+            if procedure and families[0] == "icd9":
+                families = ("icd9-procedure",)
+            for length in range(min(len(code), 10), 0, -1):
+                for family in families:
+                    found += lookup((family, code[:length]), ())
+        if len(found) > 1 and (excluded := {meaning.fact for meaning in found if meaning.role == "excludes"}):
+            return [meaning for meaning in found if meaning.fact not in excluded or meaning.role == "excludes"]
+        return found
+
+
+def _undotted(code: str) -> str:
+    return code.strip().replace(".", "").upper()

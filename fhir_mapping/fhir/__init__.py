@@ -1,0 +1,1 @@
+"""FHIR's resources and data types, as far as we read them."""

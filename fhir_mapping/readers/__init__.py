@@ -1,0 +1,1 @@
+"""From a chart to a fact, by kind of resource."""

@@ -1,0 +1,109 @@
+"""Yes-or-no facts about illnesses, procedures and devices. A no needs lists that are whole and readable."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from math import inf
+
+from fhir_mapping.catalog.catalog import Lists
+from fhir_mapping.catalog.schema import History
+from fhir_mapping.chart.index import ChartIndex, status_of
+from fhir_mapping.fact import NO, NOT_FETCHED, NOT_RECORDED, Fact, Missing
+from fhir_mapping.readers.episodes import episodes_of
+from fhir_mapping.timeline import Episode, Window, verdict, weightiest
+from fhir_mapping.times import DAY, UNDATED, Span, instant
+
+# The last three are DSTU2's.
+_OPEN = ("active", "requested", "accepted", "in-progress")
+_YEAR = 365 * DAY
+_LISTS = {"Condition": "conditions", "Procedure": "procedures", "Device": "devices"}
+
+
+def episodes(records: ChartIndex, name: str) -> list[Episode]:
+    """Of a fact and all that it includes."""
+    mentions = records.mentions
+    found: list[Episode] = []
+    for member in records.catalog.members[name]:
+        for mention in mentions.get(member, ()):
+            found += episodes_of(records, mention)
+    return found
+
+
+def select_history(records: ChartIndex, name: str, window: Window) -> Fact:
+    catalog, mentions = records.catalog, records.mentions
+    if mentions.keys().isdisjoint(catalog.members[name]):
+        return none_found(records, name)
+    doubts: list[Fact] = []
+    for member in catalog.members[name]:
+        if member in mentions and isinstance(definition := catalog.definitions[member], History):
+            own = [episode for mention in mentions[member] for episode in episodes_of(records, mention)]
+            found = verdict(own, window, records.moment, ever=definition.lasts == "ever")
+            if found and found.value:
+                return found
+            if found:
+                doubts.append(found)
+    return weightiest(doubts) if doubts else none_found(records, name)
+
+
+def none_found(records: ChartIndex, name: str) -> Fact:
+    """Most facts are absent, and many have their codes in the same lists and systems, so they share the answer."""
+    lists = records.catalog.lists_of[name]
+    if (absent := records.absent.get(lists)) is None:
+        absent = records.absent[lists] = _what_absence_means(records, lists)
+    return absent
+
+
+def _what_absence_means(records: ChartIndex, lists: Lists) -> Fact:
+    for kind, systems in lists:
+        if _LISTS[kind] in records.catalog.searches_off and kind != "Condition":
+            continue
+        if reason := records.lacks(_LISTS[kind], kind, systems):
+            return Fact(reason=reason)
+    return NO if lists else NOT_RECORDED
+
+
+def _open_orders(records: ChartIndex, name: str, or_sounds_like: bool = False) -> Iterator[Span]:
+    """When each request for a procedure or a test was placed, if it is being signed or is open and not a year old."""
+    signing = records.chart.drafts["ServiceRequest"]
+    for member in records.catalog.members[name]:
+        for mention in records.orders.get(member, ()):
+            for order in () if mention.doubt and not or_sounds_like else mention.resources:
+                with suppress(ValueError):
+                    records.check(order)
+                    written = order.authoredOn or order.orderedOn
+                    placed = records.time(written) if written else UNDATED
+                    if any(order is draft for draft in signing):
+                        yield instant(records.moment.time)
+                    elif status_of(order) in _OPEN and order.intent not in ("proposal", "option"):
+                        due = written or order.occurrenceDateTime
+                        if placed.start <= records.moment.time and _within_a_year(records, due):
+                            yield placed
+
+
+def _within_a_year(records: ChartIndex, text: object) -> bool:
+    time = records.time(text) if text else UNDATED
+    return time.start - _YEAR <= records.moment.time <= time.end + _YEAR
+
+
+def planned_since(records: ChartIndex, name: str) -> list[float]:
+    """When each open order for a procedure was placed. A Procedure in preparation counts as an undated one."""
+    placed = [time.start for time in _open_orders(records, name)] if records.orders else []
+    for member in records.catalog.members[name]:
+        for mention in records.mentions.get(member, ()):
+            for procedure in () if mention.doubt else mention.resources:
+                with suppress(ValueError):
+                    if procedure.status == "preparation" and _within_a_year(records, procedure.performedDateTime):
+                        placed.append(-inf)
+    return placed
+
+
+def is_ordered(records: ChartIndex, name: str, or_sounds_like: bool = False) -> bool:
+    return bool(records.orders) and any(True for _ in _open_orders(records, name, or_sounds_like))
+
+
+def select_order(records: ChartIndex, name: str) -> Fact:
+    if is_ordered(records, name):
+        return Fact(True)
+    if is_ordered(records, name, or_sounds_like=True):
+        return Fact(reason=Missing.UNMAPPED, source="ServiceRequest", note="an order may mean it")
+    has_all = records.chart.whole("service_requests") or "service_requests" in records.catalog.searches_off
+    return NO if has_all else NOT_FETCHED

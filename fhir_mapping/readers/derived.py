@@ -1,0 +1,160 @@
+"""Facts that are worked out from the Patient, from dates or from other facts."""
+
+from collections.abc import Callable
+from datetime import datetime
+from itertools import combinations
+from math import inf
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from fhir_mapping.catalog.schema import Quantity
+from fhir_mapping.catalog.units import tidy
+from fhir_mapping.fact import NOT_FETCHED, NOT_RECORDED, Fact, Missing
+from fhir_mapping.readers import conditions
+from fhir_mapping.readers.formulas import FORMULAS, Formula
+from fhir_mapping.readers.observation_values import quantity_fact
+from fhir_mapping.readers.observations import coded_as, series
+from fhir_mapping.timeline import MALFORMED, Window, holds
+from fhir_mapping.times import DAY, HOUR, TICK, Span, whole_months
+
+if TYPE_CHECKING:
+    from fhir_mapping.mapper import Facts
+
+# An ECG's rate is sometimes stamped a little apart from its intervals.
+_ONE_RECORDING = 300.0
+_ON_INSULIN = ("insulin", "long_term_insulin", "diabetes_type_1")
+
+
+class Derivation(NamedTuple):
+    inputs: tuple[str, ...]
+    derive: Callable[["Facts", str, Window], Fact]
+
+
+def _number(facts: "Facts", name: str, low: float, high: float, time: Span | None, source: str | None) -> Fact:
+    definition = facts.catalog.definitions[name]
+    assert isinstance(definition, Quantity)
+    return replace(quantity_fact(definition, low, high), time=time, source=source)
+
+
+def _by_formula(facts: "Facts", name: str, window: Window) -> Fact:
+    formula: Formula = FORMULAS[name]
+    lead = facts.select(formula.inputs[0], window)
+    if lead.value is None:
+        return replace(lead, unit=None, bounds=None)
+    others = Window(window.end)
+    if formula.simultaneous and lead.time:
+        others = Window(
+            min(lead.time.end + _ONE_RECORDING, max(window.end, lead.time.end)), lead.time.start - _ONE_RECORDING
+        )
+    inputs = [lead, *[facts.select(other, others) for other in formula.inputs[1:]]]
+    for other, fact in zip(formula.inputs, inputs, strict=True):
+        if fact.value is None:
+            return Fact(reason=fact.reason, note=f"needs {facts.catalog.definitions[other].label}")
+    value = tidy(formula.compute(*[fact.value for fact in inputs]))
+    return _number(facts, name, value, value, lead.time, lead.source)
+
+
+def _age(facts: "Facts", name: str, window: Window) -> Fact:
+    patient, birth, zone = facts.chart.patient, facts.records.birth, facts.catalog.zone
+    if not (patient and birth):
+        return NOT_FETCHED if not patient else NOT_RECORDED if patient.birthDate is None else MALFORMED
+    youngest, oldest = (whole_months(born, window.end, zone) // 12 for born in (birth.end, birth.start))
+    return _number(facts, name, youngest, oldest, None, patient.source)
+
+
+def _sex(facts: "Facts", name: str, window: Window) -> Fact:
+    if not (patient := facts.chart.patient):
+        return NOT_FETCHED
+    sex = facts.catalog.answer(name, patient.gender) if type(patient.gender) is str else None
+    return Fact(sex, source=patient.source) if sex else NOT_RECORDED
+
+
+def _heart_failure_months(facts: "Facts", name: str, window: Window) -> Fact:
+    records, zone = facts.records, facts.catalog.zone
+    episodes = [
+        e for e in conditions.episodes(records, "heart_failure") if not e.doubt and holds(e, window, facts.moment, True)
+    ]
+    dated = [episode for episode in episodes if episode.begin.start != -inf]
+    if not dated:
+        return NOT_RECORDED if episodes or facts.chart.whole("conditions") else NOT_FETCHED
+    first = min(dated, key=lambda episode: (episode.begin.start, episode.may_predate, episode.resource.source))
+    least = whole_months(min(window.end, *[episode.begin.end for episode in dated]), window.end, zone)
+    # The day on which a diagnosis was written down, or the oldest on part of a list, may be long after the first.
+    open_ended = first.may_predate or not facts.chart.whole("conditions")
+    most = inf if open_ended else whole_months(first.begin.start, window.end, zone)
+    return _number(facts, name, least, most, first.begin if first.begin.text else None, first.resource.source)
+
+
+def _non_insulin_diabetes(facts: "Facts", name: str, window: Window) -> Fact:
+    diabetes = facts.select("diabetes", window)
+    if not diabetes.value:
+        return diabetes
+    signs = [facts.select(sign, window) for sign in _ON_INSULIN]
+    if found := next((sign for sign in signs if sign.value), None):
+        return replace(found, value=False)
+    return next((sign for sign in signs if sign.value is None), diabetes)
+
+
+def _kdigo_stage(facts: "Facts", name: str, window: Window) -> Fact:
+    """KDIGO 2012, in the week after the index event, by creatinine and dialysis. Urine output is not read."""
+    if not facts.index:
+        return NOT_RECORDED
+    before = Window(facts.index.start - TICK)
+    week = Window(min(window.end, facts.index.end + 7 * DAY), facts.index.end, "peak", during=True)
+    if facts.select("dialysis", before).value:
+        return Fact(reason=Missing.NOT_RECORDED, note="not staged on earlier dialysis")
+    if (dialysis := facts.select("dialysis", week)).value:
+        return replace(dialysis, value=3)
+    baseline, peak = facts.select("creatinine", before), facts.peak("creatinine", window.end)
+    if not (isinstance(baseline.value, float) and isinstance(peak.value, float)):
+        lacking = baseline if baseline.value is None else peak
+        when = "before" if lacking is baseline else "afterwards"
+        return Fact(reason=lacking.reason, note=lacking.note or f"needs creatinine {when}")
+    # The baseline stands for the value at the event, so the 48 hours count from there.
+    points = [(facts.index.end, baseline.value)]
+    points += [
+        (f.time.start, f.value)
+        for f in series(facts.records, "creatinine", week)
+        if f.time and isinstance(f.value, float)
+    ]
+    rose = any(
+        late - early <= 48 * HOUR and round(b - a, 3) >= 0.3 for (early, a), (late, b) in combinations(points, 2)
+    )
+    ratio = tidy(peak.value / baseline.value, 9)
+    injured = rose or ratio >= 1.5
+    stage = 3 if ratio >= 3 or (injured and peak.value >= 4) else 2 if ratio >= 2 else int(injured)
+    return Fact(stage, time=peak.time, source=peak.source)
+
+
+def _off_hours(facts: "Facts", name: str, window: Window) -> Fact:
+    """Of the index event. Peberdy et al., JAMA 2008;299:785-792: night is 23:00 to 06:59, and the weekend runs from
+    Friday night to Monday morning."""
+    event = facts.index
+    if not event or event.start != event.end:
+        return Fact(reason=Missing.NOT_RECORDED, note="the time of day is not recorded")
+    local = datetime.fromisoformat(event.text)
+    if facts.catalog.site_zone:
+        local = datetime.fromtimestamp(event.start, facts.catalog.site_zone)
+    elif event.text.endswith("Z"):
+        return Fact(reason=Missing.UNMAPPED, note="the time is in UTC, and the site has set no time_zone")
+    if name == "night":
+        return Fact(not 7 <= local.hour < 23, time=event)
+    return Fact(not 7 <= local.weekday() * 24 + local.hour < 4 * 24 + 23, time=event)
+
+
+DERIVED = {
+    **{name: Derivation(formula.inputs, _by_formula) for name, formula in FORMULAS.items()},
+    "age": Derivation((), _age),
+    "sex": Derivation((), _sex),
+    "care_setting": Derivation((), lambda facts, _, window: facts.stays.setting(window)),
+    "heart_failure_months": Derivation(("heart_failure",), _heart_failure_months),
+    "non_insulin_diabetes": Derivation(("diabetes", *_ON_INSULIN), _non_insulin_diabetes),
+    "kdigo_stage": Derivation(("creatinine", "dialysis"), _kdigo_stage),
+    "acei_reaction": Derivation(("acei", "angioedema"), lambda facts, *_: facts.reactions.kind("acei")),
+    "block_on_ecg": Derivation(
+        (), lambda facts, name, window: coded_as(facts.records, name, window, "bradyarrhythmia")
+    ),
+    "night": Derivation((), _off_hours),
+    "weekend": Derivation((), _off_hours),
+}

@@ -1,0 +1,1 @@
+"""Assessments for interface engines: POST /assess, the look-up of a chart, and results as FHIR."""

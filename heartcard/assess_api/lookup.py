@@ -1,0 +1,199 @@
+"""From a patient's identifier to a chart, as a SMART backend service."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+from uuid import uuid4
+
+import httpx
+import jwt
+import msgspec
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from cds_hooks.fhir_client.client import FhirClient, FhirSession
+from cds_hooks.fhir_client.fetching import Completion, could_not_look, lacking
+from cds_hooks.limits import Refusal, in_thread_if
+from cds_hooks.outbound import Allowance, new_client
+from cds_hooks.recording import is_heavy
+from cds_hooks.request import Context, HookCall, Prefetch, chart_of
+from cds_hooks.service.services import templates
+from clinical_questions.assessor import Assessor
+from clinical_questions.question import Mode
+from fhir_mapping.catalog.searches import SEARCHES_OF_TYPE
+from fhir_mapping.chart.chart import Chart, entries_of
+from fhir_mapping.chart.completeness import WHOLE
+from fhir_mapping.chart.files import read_bytes
+from fhir_mapping.fhir import datatypes
+from fhir_mapping.fhir.resources import Entry, Resource
+from fhir_mapping.timeline import Moment
+from heartcard.access import check_url
+from heartcard.engine_settings import LookupSettings
+from heartcard_support.errors import InputError
+
+Identifier = tuple[str, str]
+"""A system and a value."""
+
+# SMART allows five minutes, by the server's clock.
+_ASSERTION_SECONDS = 240
+_SCOPE = " ".join(f"system/{kind}.read" for kind in ("Patient", "Medication", *SEARCHES_OF_TYPE))
+
+log = logging.getLogger("heartcard")
+
+
+class _Grant(msgspec.Struct):
+    access_token: str
+    expires_in: float = 300
+
+
+class Found(NamedTuple):
+    chart: Chart
+    complete: bool
+    """False if asking again could bring more of what this patient's case calls for."""
+
+
+def _unreachable(what: str) -> Refusal:
+    return Refusal("transient", what)
+
+
+class Credentials:
+    def __init__(self, settings: LookupSettings, folder: Path) -> None:
+        check_url("lookup.token_url", settings.token_url, may_have_query=True)
+        path, key = folder / settings.key_file, None
+        pem = read_bytes(path)
+        with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+            key = load_pem_private_key(pem, None)
+        is_p384 = isinstance(key, ec.EllipticCurvePrivateKey) and key.curve.name == "secp384r1"
+        if not (is_p384 or (isinstance(key, rsa.RSAPrivateKey) and key.key_size >= 2048)):
+            raise InputError(
+                f"lookup.key_file: {path} must be an unencrypted PEM private key, P-384 or RSA of 2048 bits or more"
+            )
+        assert isinstance(key, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey)
+        self._sign = partial(
+            jwt.encode, key=key, algorithm="ES384" if is_p384 else "RS384", headers={"kid": settings.key_id}
+        )
+        self._settings = settings
+        self.http = new_client()
+        self._one_at_a_time = asyncio.Lock()
+        self._token, self._good_until = "", 0.0
+
+    async def token(self, needed_until: float) -> str:
+        async with self._one_at_a_time:
+            if self._good_until <= needed_until:
+                asked = time.monotonic()
+                grant = await self._ask()
+                self._token, self._good_until = grant.access_token, asked + grant.expires_in
+            return self._token
+
+    def forget(self) -> None:
+        self._good_until = 0.0
+
+    async def _ask(self) -> _Grant:
+        client, url = self._settings.client_id, self._settings.token_url
+        claims = {"iss": client, "sub": client, "aud": url, "exp": int(time.time()) + _ASSERTION_SECONDS}
+        form = {
+            "grant_type": "client_credentials",
+            "scope": self._settings.scope or _SCOPE,
+            "client_assertion_type": "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
+            "client_assertion": self._sign(claims | {"jti": str(uuid4())}),
+        }
+        try:
+            async with self.http.stream("POST", url, data=form, headers={"Accept": "application/json"}) as response:
+                if response.status_code == 200:
+                    return msgspec.json.decode(await Allowance(2**16).read(response), type=_Grant, strict=False)
+                problem = f"answered {response.status_code}"
+        except (httpx.HTTPError, OSError):
+            problem = "could not be reached"
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            problem = "gave no access token"
+        log.warning("the token endpoint %s", problem)
+        raise _unreachable(f"the token endpoint {problem}")
+
+
+class Lookup:
+    def __init__(self, settings: LookupSettings, folder: Path) -> None:
+        """Raises InputError."""
+        check_url("lookup.fhir_server", settings.fhir_server)
+        self.settings = settings
+        self._credentials = Credentials(settings, folder)
+        self._fhir = FhirClient([settings.fhir_server])
+
+    async def find(
+        self,
+        identifiers: Sequence[Identifier],
+        assessor: Assessor,
+        moment: Moment,
+        modes: Mapping[str, Mode],
+        deadline: float,
+        born: str = "",
+    ) -> Found:
+        """Raises Refusal: `not-found`, `multiple-matches`, `conflict`, or `transient` if it may work another time."""
+        server = self.settings.fhir_server
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                if not (session := self._fhir.session(server, await self._credentials.token(deadline))):
+                    self._credentials.forget()
+                    raise _unreachable("the token endpoint gave no access token")
+                matches = [await self._matches(session, each, assessor) for each in identifiers]
+        except TimeoutError:
+            raise _unreachable("the FHIR server or its token endpoint did not answer in time") from None
+        patient = _the_one({key: patient for found in matches for key, patient in found.items()}, born)
+        prefetch: Prefetch = {"patient": patient}
+        call = HookCall("", "", Context("", patient.id), server, prefetch=prefetch)
+        build = partial(chart_of, call, assessor.catalog)
+        assess = partial(assessor.assess, moment=moment, modes=modes)
+        queries, chart = templates(assessor, {"": modes}), build()
+        chart = await Completion(session, prefetch, build, assess).complete(
+            chart, lacking(queries, prefetch, chart), deadline
+        )
+        assessments = await in_thread_if(is_heavy(chart), partial(assess, chart))
+        in_scope = any(each.has_card or could_not_look(each) for each in assessments)
+        # Without the allergies every figure stands, and the advice says that they were not checked.
+        return Found(chart, not (in_scope and lacking(queries, prefetch, chart).keys() - {"allergies"}))
+
+    async def _matches(self, session: FhirSession, identifier: Identifier, assessor: Assessor) -> dict[str, Resource]:
+        token = "|".join(re.sub(r"([\\,|$])", r"\\\1", part) for part in identifier)
+        answer = None
+        async for so_far in session.search(f"Patient?identifier={quote(token, safe='')}"):
+            answer = so_far
+        # In part of a list, one match does not show that there is only one.
+        if answer is None or Chart(assessor.catalog, "").reach(answer, ["patient"], False) != WHOLE:
+            # It may have been revoked.
+            self._credentials.forget()
+            raise _unreachable("the FHIR server gave no whole answer to the search for the patient")
+        resources = [entry.resource for entry in entries_of(answer) if type(entry) is Entry]
+        return {each.id: each for each in resources if type(each) is Resource and _holds(each, identifier)}
+
+    async def close(self) -> None:
+        await self._credentials.http.aclose()
+        await self._fhir.close()
+
+
+def _holds(patient: Resource, identifier: Identifier) -> bool:
+    """Servers may ignore a parameter, or its system, or match without regard to case."""
+    with suppress(ValueError):
+        if patient.resourceType == "Patient" and type(patient.id) is str and patient.id and patient.identifier:
+            return datatypes.Identifier(*identifier) in datatypes.identifiers(patient.identifier)
+    return False
+
+
+def _the_one(patients: Mapping[str, Resource], born: str) -> Resource:
+    if not patients:
+        raise Refusal("not-found", "no patient on the FHIR server has this identifier")
+    if len(patients) > 1:
+        raise Refusal("multiple-matches", "more than one patient on the FHIR server has this identifier")
+    (patient,) = patients.values()
+    # What a merge leaves behind looks like a patient with no illness.
+    if b'"replaced-by"' in bytes(patient.link):
+        raise Refusal("conflict", "the record with this identifier on the FHIR server has been merged into another")
+    if born and type(patient.birthDate) is str and not born.startswith(patient.birthDate[:10]):
+        raise Refusal("conflict", "the patient with this identifier on the FHIR server has another date of birth")
+    return patient

@@ -1,0 +1,208 @@
+"""`heartcard extract`: a row for each patient, with facts as of their index event and what followed it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass
+from datetime import datetime
+from math import inf
+from typing import NamedTuple
+
+from clinical_questions.assessor import Assessor, scope_of
+from clinical_questions.question import Question
+from fhir_mapping.catalog.schema import Drug, History
+from fhir_mapping.chart.chart import Chart
+from fhir_mapping.chart.index import ChartIndex
+from fhir_mapping.fact import Fact
+from fhir_mapping.fhir.resources import Observation, Resource
+from fhir_mapping.mapper import Facts
+from fhir_mapping.readers.conditions import episodes
+from fhir_mapping.readers.observations import series
+from fhir_mapping.timeline import Moment, Window
+from fhir_mapping.times import DAY, HOUR, Span, iso
+from heartcard.bulk.follow_up import (
+    End,
+    Outcome,
+    death_of,
+    discharge_after,
+    follow,
+    last_contact,
+    state_at_discharge,
+)
+from heartcard.bulk.tables import Row, fact_column
+from models_onnx.bounds import meets
+from training.tables.headers import fact_name, header_of
+
+DAYS, END = "follow_up_days", "follow_up_end"
+UNDATED_DEATH = "died on an unknown date, so that no moment can be told to be before it"
+VAGUE_EVENT = "have an index event that is dated only by its month or year"
+GONE = "were out of scope, or not yet discharged, by the moment at which facts are read"
+UNKNOWN_OUTCOME = "rows have no outcome, because a list is not whole or an entry is in doubt or undated"
+DIED_UNSEEN = "died over 90 days after their last contact"
+UNDATED_YES = "rows have a fact left blank, because its only entry has no date and may be from later"
+
+BEGINS_WITH = {"heart-failure": ("heart_failure", "lvef"), "cardiac-arrest": ("cardiac_arrest", "cpr")}
+"""The facts whose entries can bring a patient into a question's scope, if that is not only its first."""
+
+
+class Index(NamedTuple):
+    facts: Facts
+    """As of the moment at which features are read."""
+    event: Span | None
+
+
+@dataclass(frozen=True)
+class Cohort:
+    question: str
+    keys: tuple[str, ...]
+    outcome: Outcome
+    until: Moment
+    """The end of the export."""
+    as_of: Moment | None = None
+    """One moment for everybody, in place of each patient's index event."""
+    since: float = -inf
+    at_discharge: bool = False
+    hours_after: float = 0
+    hindsight: bool = False
+    limited: bool = False
+    """Only patients, and moments, within the limits that the question sets for a site's own models."""
+
+    def facts_needed(self, assessor: Assessor) -> None:
+        """Any Observation shows that the patient was still being followed."""
+
+    def columns(self, assessor: Assessor) -> dict[str, type]:
+        columns: dict[str, type] = dict.fromkeys(("patient", "index_time", "as_of"), str)
+        columns |= (fact_column(assessor.catalog, key) for key in self.keys)
+        return columns | {self.outcome.column: str} | ({DAYS: float, END: str} if self.outcome.timed else {})
+
+    def rows(self, assessor: Assessor, chart: Chart, bad_lines: int, tally: Counter[str]) -> Iterator[Row]:
+        question, latest = assessor.questions[self.question].question, Facts(chart, self.until)
+        if death_of(latest, -inf) is None:
+            tally[UNDATED_DEATH] += any(True for _ in self._entry_times(question, latest))
+            return
+        index = self._in_scope(question, latest, self.as_of) if self.as_of else self._first(question, latest, tally)
+        if not index:
+            return
+        facts, known = index.facts, index.facts.moment.time
+        start = min(known, (index.event.start + index.event.end) / 2) if index.event else known
+        row: Row = {"patient": chart.patient_id, "as_of": iso(known)}
+        row["index_time"] = index.event.iso() if index.event else iso(known)
+        undated = [key for key in self.keys if self._may_be_from_later(facts, key, facts[key])]
+        row |= {header_of(key, facts.catalog): facts[key].value for key in self.keys if key not in undated}
+        end = follow(latest, self.outcome, start, known) if self.outcome.timed else self._at_discharge(latest, index)
+        row[self.outcome.column] = end.what
+        if end.time is not None:
+            row[DAYS] = round((end.time - start) / DAY, 2)
+            row[END] = datetime.fromtimestamp(end.time, facts.catalog.zone).date().isoformat()
+        if not self.outcome.complete and end.time and end.time == death_of(latest, known):
+            tally[DIED_UNSEEN] += max(known, last_contact(latest.records)) + 90 * DAY < end.time
+        tally[end.what or UNKNOWN_OUTCOME] += 1
+        tally[UNDATED_YES] += bool(undated)
+        yield row
+
+    def _entry_times(self, question: Question, latest: Facts) -> Iterator[float]:
+        """When each entry is dated, and when it was written."""
+        records = latest.records
+        for name in _begins_with(question):
+            dated = [each for each in episodes(records, name) if each.begin.text and not each.doubt]
+            yield from (each.begin.end for each in dated)
+            yield from (each.time.end for each in series(records, name, Window(self.until.time)) if each.time)
+            results = [resource for result in records.results.get(name, ()) for resource, _ in result.parts]
+            for resource in (*results, *(each.resource for each in dated)):
+                if written := _written(records, resource):
+                    yield written.end
+
+    def _first(self, question: Question, latest: Facts, tally: Counter[str]) -> Index | None:
+        """The first time at which the question applies: at an entry, or as the stay in which it was made ends."""
+        times = {time for time in self._entry_times(question, latest) if self.since <= time <= self.until.time}
+        moments = {(time, False) for time in times}
+        moments |= {(end, True) for time in times if (end := discharge_after(latest, Span(time, time)))}
+        if self.at_discharge:
+            ends = (discharge_after(latest, stay.episode.begin) for stay in latest.stays.all() if times)
+            moments |= {(end, True) for end in ends if end and end >= self.since}
+        for time, discharge in sorted(moments):
+            if not (found := self._in_scope(question, latest, Moment(time, discharge))):
+                continue
+            if not (event := found.event):
+                if self.at_discharge and not discharge:
+                    continue
+                later = Moment(min(time + self.hours_after * HOUR, self.until.time))
+                return self._in_scope(question, latest, later) if self.hours_after else found
+            if event.end < self.since:
+                continue
+            if event.end - event.start > 2 * DAY:
+                tally[VAGUE_EVENT] += 1
+                return None
+            read_at = discharge_after(latest, event) if self.at_discharge else event.end + self.hours_after * HOUR
+            if read_at and read_at <= self.until.time:
+                index = self._in_scope(question, latest, Moment(max(read_at, event.end), self.at_discharge))
+                if index and index.event:
+                    return index
+            tally[GONE] += 1
+            return None
+        return None
+
+    def _in_scope(self, question: Question, latest: Facts, moment: Moment) -> Index | None:
+        # An index event took place however late it was coded. A scope with no event rests on what was known.
+        entries = {id(each.resource) for name in _begins_with(question) for each in episodes(latest.records, name)}
+        for kept in (entries, set()):
+            as_it_is = self.hindsight or moment.current
+            facts = Facts(latest.chart if as_it_is else as_known_at(latest.records, moment.time, kept), moment)
+            scope = scope_of(question, facts)
+            limits = question.model_limits if self.limited else ()
+            if scope.status != "in" or not all(meets(limit, facts[limit.fact]) for limit in limits):
+                return None
+            if scope.event:
+                return Index(facts, scope.event.time) if scope.event.time else None
+        return Index(facts, None)
+
+    def _at_discharge(self, latest: Facts, index: Index) -> End:
+        known = index.facts.moment.time
+        if not (end := discharge_after(latest, index.event or Span(known, known))):
+            return End(None)
+        facts = Facts(latest.chart, Moment(end, discharge=True))
+        if index.event:
+            facts.set_index_event(index.event)
+        return state_at_discharge(facts, self.outcome, known)
+
+    def _may_be_from_later(self, facts: Facts, key: str, fact: Fact) -> bool:
+        """A Device has no date. One that was put in after the index event must not be a feature."""
+        is_listed = isinstance(facts.catalog.definitions[fact_name(key)], History | Drug)
+        if self.hindsight or facts.moment.current or not (is_listed and fact.value and not fact.time):
+            return False
+        entries = facts.chart.resources.get((fact.source or "").partition("/")[0], ())
+        with suppress(ValueError):
+            updated = [facts.records.last_updated(each) for each in entries if each.source == fact.source]
+            return min(updated, default=inf) > facts.moment.time
+        return True
+
+
+def _begins_with(question: Question) -> tuple[str, ...]:
+    return BEGINS_WITH.get(question.id, question.facts[:1])
+
+
+def _written(records: ChartIndex, each: Observation | Resource) -> Span | None:
+    text = each.issued
+    if isinstance(each, Resource):
+        text = each.recordedDate or each.assertedDate or each.dateRecorded or each.dateAsserted or text
+        text = text or each.authoredOn or each.dateWritten
+    text = text or each.effectiveDateTime
+    try:
+        return records.time(text) if text else None
+    except ValueError:
+        return None
+
+
+def as_known_at(records: ChartIndex, time: float, kept: set[int]) -> Chart:
+    """The chart without what was written later, however early it is dated: no hook could have seen that at the time.
+
+    A day's grace is for results that are issued some hours after they are taken. `kept` holds `id()`s that stay.
+    """
+
+    def was_there(each: Resource) -> bool:
+        return not (written := _written(records, each)) or written.start <= time + DAY or id(each) in kept
+
+    known = copy(records.chart)
+    known.resources = defaultdict(list, {kind: [*filter(was_there, own)] for kind, own in known.resources.items()})
+    return known

@@ -1,1 +1,0 @@
-"""The ways in for interface engines: POST /assess, and HL7 v2 over MLLP."""

@@ -1,0 +1,135 @@
+"""Whether a model's patients still look like those it was fitted on, and like the site's own earlier ones."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import inf
+
+import numpy as np
+
+from clinical_questions.phrases import label_of
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.catalog.schema import Value
+from fhir_mapping.fact_key import FactKey
+from heartcard.monitoring.small_counts import Block, Cells
+from heartcard.monitoring.usage import ModelUse
+from models_onnx.manifest import Input, Manifest
+from training.cohort.sample import Variable
+from training.evaluation import metrics
+from training.evaluation.figures_as_text import NOTHING, figure_text
+from training.tables.columns import spell
+
+# Ours. A share has drifted when it is surely this far from where it should be.
+TOLERANCE = 0.1
+_IN_THE_TAILS = 0.02
+
+_NOTE = (
+    "Each patient in scope counts once, when first assessed. "
+    "In training, half of the patients lay above the median and 2% "
+    f"outside the 1st to 99th percentile. An input is marked when a share differs by more than {TOLERANCE * 100:.0f} "
+    "points throughout its 95% interval, from training or between the earlier and the later half of these patients."
+)
+
+
+def drift(manifest: Manifest, use: ModelUse, catalog: Catalog, cells: Cells) -> tuple[Block, list[str]]:
+    """Also gives the inputs that have drifted."""
+    patients = [facts for _, facts in sorted(use.inputs.values(), key=lambda each: each[0])]
+    if len(patients) < 2 * cells.smallest:
+        return Block("Drift", note="Too few patients so far."), []
+    grid = [["Input", "Training", "Here", "Earlier half", "Later half", "Missing", "Drift"]]
+    drifted = []
+    half = len(patients) // 2
+    for given in manifest.inputs:
+        values = [_in_unit(given, facts.get(given.fact), catalog) for facts in patients]
+        known = [[each for each in part if each is not None] for part in (values, values[:half], values[half:])]
+        signs = (
+            _against_training(given, known[0], is_score=bool(manifest.items)) if len(known[0]) >= cells.smallest else []
+        )
+        if min(map(len, known)) >= cells.smallest and _has_moved(known[1], known[2], bool(given.choices)):
+            signs.append("changed over time")
+        if _differ([each is None for each in values[:half]], [each is None for each in values[half:]]):
+            signs.append("missing more often" if len(known[2]) < len(known[1]) else "missing less often")
+        label, unit = label_of(catalog, given.fact), Variable(given.fact, "", given.unit).shown_unit
+        answer = given.typical if given.typical is not None else _usual(given, known[0])
+        here = [_summary(each, answer if given.choices else None, cells) for each in known]
+        missing = cells.share(len(values) - len(known[0]), len(values))
+        grid.append(
+            [label + f" ({unit})" * bool(unit), _in_training(given, manifest), *here, missing, "; ".join(signs)]
+        )
+        drifted += [label] * bool(signs)
+    unknown = all(given.typical is None for given in manifest.inputs)
+    return Block("Drift", grid, "The package does not describe its training cohort. " * unknown + _NOTE), drifted
+
+
+def _in_unit(given: Input, value: Value | None, catalog: Catalog) -> Value | None:
+    units = catalog.units.get(FactKey.parse(given.fact).name)
+    return units.write(float(value), given.unit) if units and given.unit and value is not None else value
+
+
+def _usual(given: Input, values: Sequence[Value]) -> Value:
+    """The answer whose share is shown, where training names none."""
+    return True if given.choices == (False, True) or not values else Counter(values).most_common(1)[0][0]
+
+
+def _in_training(given: Input, manifest: Manifest) -> str:
+    if given.typical is None:
+        return NOTHING
+    if given.choices:
+        share = f"{given.shares[given.choices.index(given.typical)]:.0%}" if given.shares else "commonest"
+        return f"{spell([given.typical])}: {share}"
+    ends = given.probes if len(given.probes) == 2 and not manifest.items else ()
+    return f"median {figure_text(float(given.typical))}" + (f" ({' to '.join(map(figure_text, ends))})" if ends else "")
+
+
+def _summary(values: Sequence[Value], answer: Value | None, cells: Cells) -> str:
+    if len(values) < cells.smallest:
+        return NOTHING
+    if answer is None:
+        return f"median {figure_text(float(np.median(np.array(values, float))))}"
+    return f"{spell([answer])}: {cells.share(values.count(answer), len(values))}"
+
+
+def _is_off(hits: Sequence[bool], low: float, high: float) -> bool:
+    """Whether their share is surely outside the span that was expected, and the tolerance."""
+    share = metrics.share(np.array(hits), np.ones(len(hits)))
+    assert share
+    return (share.low or 0) > high + TOLERANCE or (share.high or 1) < low - TOLERANCE
+
+
+def _against_training(given: Input, values: Sequence[Value], is_score: bool) -> list[str]:
+    if given.typical is None:
+        return []
+    if given.choices:
+        # With no shares, all that is known of the commonest answer is that it had at least an even part.
+        spans: dict[Value, tuple[float, float]] = {
+            choice: (share, share) for choice, share in zip(given.choices, given.shares, strict=False)
+        }
+        spans = spans or {given.typical: (1 / len(given.choices), 1)}
+        off = any(_is_off([each == choice for each in values], *span) for choice, span in spans.items())
+        return ["unlike training"] * off
+    numbers, median = np.array(values, float), float(given.typical)
+    low, high = given.probes if len(given.probes) == 2 and not is_score else (-inf, inf)
+    signs = {
+        "higher than in training": _is_off((numbers > median).tolist(), 0, 0.5),
+        "lower than in training": _is_off((numbers < median).tolist(), 0, 0.5),
+        "often outside the training range": _is_off(((numbers < low) | (numbers > high)).tolist(), 0, _IN_THE_TAILS),
+    }
+    return [sign for sign, found in signs.items() if found]
+
+
+def _has_moved(earlier: Sequence[Value], later: Sequence[Value], is_choice: bool) -> bool:
+    if is_choice:
+        return any(
+            _differ(*([each == choice for each in part] for part in (earlier, later))) for choice in Counter(later)
+        )
+    median = np.median(np.array([*earlier, *later], float))
+    return any(
+        _differ(*(side(np.array(part, float), median).tolist() for part in (earlier, later)))
+        for side in (np.greater, np.less)
+    )
+
+
+def _differ(earlier: Sequence[bool], later: Sequence[bool]) -> bool:
+    """By Agresti and Caffo's interval for a difference of shares, which adds one of each kind to both sides."""
+    sizes = np.array([len(earlier), len(later)]) + 2
+    shares = (np.array([sum(earlier), sum(later)]) + 1) / sizes
+    return bool(abs(shares[0] - shares[1]) - metrics.Z * np.sqrt((shares * (1 - shares) / sizes).sum()) > TOLERANCE)

@@ -1,0 +1,1 @@
+"""What every package needs: errors, reading TOML, and writing output safely."""

@@ -1,0 +1,85 @@
+"""Writing output so that nothing is overwritten by mistake, and no ending of a run leaves patients' data behind."""
+
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from heartcard_support.errors import InputError
+
+_DAY = 24 * 3600
+
+
+def check_destination(
+    path: Path,
+    *,
+    folder: bool = False,
+    option: str = "--out",
+    may_replace: Callable[[Path], bool] | None = None,
+    otherwise: str = "already exists",
+    has_replace_option: bool = False,
+) -> None:
+    """Output goes to a place that is new or empty, or over what `may_replace` accepts, such as its own earlier output.
+
+    `otherwise` says what is wrong with anything else.
+    """
+    if not path.exists():
+        return
+    advice = f"name another {'folder' if folder else 'file'} for {option}"
+    if folder and not path.is_dir():
+        raise InputError(f"{path} is not a folder; {advice}")
+    if not folder and not path.is_file():
+        raise InputError(f"{path} is a folder or a device; {advice}")
+    is_empty = not any(path.iterdir()) if folder else not path.stat().st_size
+    if is_empty or (may_replace and may_replace(path)):
+        return
+    if has_replace_option:
+        advice += ", or add --replace"
+    raise InputError(f"{path} {otherwise}; {advice}")
+
+
+@contextmanager
+def private_folder(parent: Path, name: str) -> Iterator[Path]:
+    """Only this user can read it."""
+    prefix = f".{name}.heartcard-"
+    parent.mkdir(parents=True, exist_ok=True)
+    # A run that lost power could not remove its own. A younger one may belong to a run that is still going.
+    for left in parent.iterdir():
+        with suppress(OSError):
+            if left.name.startswith(prefix) and left.stat().st_mtime < time.time() - _DAY:
+                shutil.rmtree(left)
+    with _stopping_cleanly():
+        folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def whole_file(path: Path, mode: str = "wb", **options: Any) -> Iterator[IO[Any]]:
+    """Only this user can read it, and a run that is cut short leaves nothing that could pass for it."""
+    with private_folder(path.parent, path.name) as folder:
+        (unfinished := folder / path.name).touch(0o600)
+        with unfinished.open(mode, **options) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """A scheduler's SIGTERM, or a closed terminal, then tidies up as Ctrl-C does."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    with ExitStack() as stack:
+        for number in numbers if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(number) == signal.SIG_DFL:
+                stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        yield

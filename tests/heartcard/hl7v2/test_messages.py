@@ -1,0 +1,185 @@
+"""From a frame to its triggers and its acknowledgement, with no database."""
+
+import asyncio
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from hypothesis import given as for_any
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from cds_hooks.recording import StoreError
+from heartcard.engine_settings import Hl7Settings
+from heartcard.hl7v2.listener import Listener
+from heartcard.hl7v2.messages import Message, escaped
+from heartcard.hl7v2.triggers import Rules
+from tests.engines import MRN, fields, line, message
+
+SETTINGS = Hl7Settings(port=0, send_to="", discharge_orders=("DISCH", "77^LOCAL"), death_dispositions=("EXP",))
+RULES = Rules(SETTINGS, {"HOSP": MRN, "1.2.3": MRN, "test1": MRN}, UTC)
+
+
+def take(frame, stored=True, enhanced=False):
+    """The acknowledgement, and the triggers that were committed."""
+    committed = []
+
+    async def commit(triggers):
+        if not stored:
+            raise StoreError
+        committed.extend(triggers)
+        return []
+
+    listener = Listener(replace(SETTINGS, enhanced_mode=enhanced), Path(), RULES, commit)
+    replies = asyncio.run(listener.replies(frame if isinstance(frame, bytes) else frame.encode()))
+    return b"".join(replies).decode("latin-1"), committed
+
+
+def ordering(control, code="DISCH", number="o1"):
+    return message("ORM^O01", more=[line("ORC", f1=control, f2=number), *([line("OBR", f4=code)] if code else [])])
+
+
+@pytest.mark.parametrize(
+    ("text", "asked"),
+    [
+        (message("ADT^A16"), "assess A16 v1"),
+        (message("ADT^A03^ADT_A03", pid={"f30": "NO "}, pv1={"f36": "01"}), "assess A03 v1"),
+        (message("ADT^A03", pid={"f29": '""'}, pv1={"f2": "Inpatient"}), "assess A03 v1"),
+        (message("ADT", more=["EVN|A03"]), "assess A03 v1"),
+        (message("ADT_A03"), "assess A03 v1"),
+        (message("adt^a16"), "assess A16 v1"),
+        (message("ADT^A25"), "cancel A16 v1"),
+        (message("ADT^A13"), "cancel A03 v1"),
+        (message("ADT^A03", pid={"f30": "Y "}), "died A03 v1"),
+        (message("ADT^A16", pid={"f29": "20270101"}), "died A16 v1"),
+        (message("ADT^A03", pv1={"f36": "20^Expired"}), "died A03 v1"),
+        (message("ADT^A03", pv1={"f36": "EXP", "f2": "E"}), "died A03 v1"),
+        (message("ADT^A03", pv1={"f36": "51"}), ""),
+        (message("ADT^A03", pv1={"f2": "O"}), ""),
+        (message("ADT^A08", more=["EVN|A03"]), ""),
+        (message("ZZZ^Z01", msh={"f11": "T", "f12": "9"}), ""),
+        (ordering("NW"), "assess order o1"),
+        (ordering("NW", "x^^L^77^Go home^LOCAL"), "assess order o1"),
+        (ordering("NW", "77^Potassium^LAB"), ""),
+        (ordering("SC"), ""),
+        (ordering("DC"), "cancel order o1"),
+        (ordering("CA", code=None), "cancel-if-ours order o1"),
+        (ordering("CA", "K"), ""),
+        (ordering("NW", "K") + "\rORC|NW|o2\rOBR||||DISCH", "assess order o2"),
+    ],
+    ids=range(24),
+)
+def test_what_triggers(text, asked):
+    reply, triggers = take(text)
+    assert ", ".join(f"{each.action} {each.event} {each.reference}" for each in triggers) == asked
+    assert reply.split("\r")[1:] == ["MSA|AA|c1", ""]
+
+
+def test_the_acknowledgement_answers_the_sender():
+    header = fields(take(message())[0], "MSH")[0]
+    assert [header[n] for n in (3, 4, 5, 6, 9, 11, 12)] == ["HC", "CARDIO", "EHR", "WARD", "ACK^A16^ACK", "P", "2.5.1"]
+    assert take(message("ACK^R01"))[0] == ""
+
+
+@pytest.mark.parametrize(
+    ("commit", "application", "stored", "codes"),
+    [
+        ("", "", True, "AA"),
+        ("AL", "NE", True, "CA"),
+        ("AL", "AL", True, "CA AA"),
+        ("AL", "AL", False, "CR"),
+        ("ER", "SU", True, "AA"),
+        ("SU", "ER", False, "AR"),
+        ("NE", "NE", True, ""),
+    ],
+)
+def test_enhanced_mode_is_followed_if_the_site_says_so(commit, application, stored, codes):
+    text = message(msh={"f15": commit, "f16": application})
+    told = [" ".join(each[1] for each in fields(take(text, stored, on)[0], "MSA")) for on in (True, False)]
+    assert told == [codes, "AA" if stored else "AR"]
+
+
+@pytest.mark.parametrize(
+    ("text", "stored", "code", "error"),
+    [
+        (message(), False, "AR", "207"),
+        (message(msh={"f11": "T"}), True, "AE", "202"),
+        (message(pid={"f3": "p^^^ELSEWHERE"}), True, "AE", "204"),
+        (message(pid={"f3": "p"}), True, "AE", "204"),
+        (message(pid={"f3": ""}), True, "AE", "101"),
+        (message(control=""), True, "AE", "101"),
+        (message(mrn="a\\X00\\b"), True, "AE", "102"),
+        (message(pid={"f5": "^" * 60_000}), True, "AE", "102"),
+        (message() + "\r" + message(control="c2", pid={"f3": ""}), True, "AE", "101"),
+        ("hello", True, "AE", "100"),
+        ("", True, "AE", "100"),
+    ],
+    ids=range(11),
+)
+def test_what_is_not_accepted_is_told_why(text, stored, code, error):
+    reply, triggers = take(text, stored)
+    assert (fields(reply, "MSA")[0][1], fields(reply, "ERR")[0][3].split("^")[0], triggers) == (code, error, [])
+
+
+def test_an_old_version_gets_its_error_in_the_first_field():
+    assert "\rERR|^^^101&" in take(message(msh={"f12": "2.3"}, pid={"f3": ""}))[0]
+
+
+PLAIN = message(mrn="A\\T\\1", pid={"f5": "Müller^Jo"})
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        PLAIN.replace("\r", "\n") + "\n\n",
+        "\ufeff" + PLAIN.replace("\r", "\r\n"),
+        PLAIN.replace("^~\\&", "^~\\\\&"),
+        PLAIN.replace("^~\\&", "^~\\&#"),
+        PLAIN.translate(str.maketrans("|^~\\", "#$*!")),
+        PLAIN.encode("latin-1"),
+        PLAIN.replace("2.5.1", "2.5.1||||||8859/15").encode("iso8859-15"),
+        PLAIN.replace("20270102100000", "20270102110000"),
+        f"FHS|^~\\&\rBHS|^~\\&\r{PLAIN}\rBTS|1\rFTS|1",
+    ],
+    ids=range(9),
+)
+def test_the_same_message_written_another_way_is_a_resend(frame):
+    (expected,), (trigger,) = take(PLAIN)[1], take(frame)[1]
+    assert (trigger.id, trigger.identifiers) == (expected.id, [(MRN, "A&1")])
+    assert (trigger.echo["PID"][3], trigger.echo["PID"][5]) == ("A\\T\\1^^^HOSP^MR", "Müller^Jo")
+
+
+def test_a_control_id_that_is_used_again_is_no_resend():
+    others = [message(), message(mrn="q"), message("ADT^A03"), message(visit="v2"), message(msh={"f3": "OTHER"})]
+    assert len({take(each)[1][0].id for each in others}) == 5
+
+
+def test_an_authority_may_be_named_by_its_universal_id():
+    assert take(message(pid={"f3": "9^^^X&9.9&ISO~7^^^&1.2.3&ISO"}))[1][0].identifiers == [(MRN, "7")]
+
+
+def test_a_discharge_that_comes_late_is_assessed_as_it_stood():
+    late, unreadable = (take(message("ADT^A03", pv1={"f45": each}))[1][0] for each in ("202603011230+0100", "20261399"))
+    assert late.as_of == datetime(2026, 3, 1, 11, 30, tzinfo=UTC).timestamp()
+    assert unreadable.as_of > datetime.now(UTC).timestamp() - 60
+
+
+@for_any(st.text("|^~\\&\r\n\x0b\x1cXF0.spé ", min_size=1))
+def test_any_text_stays_one_field(text):
+    written = escaped(f"<{text}>")
+    assert not set(written) & set("|^~&\r\n\x0b\x1c")
+    assert Message(["MSH|^~\\&|", f"NTE|{written}"]).first("NTE").get(1) == f"<{text}>"
+
+
+@for_any(st.integers(0, len(PLAIN)), st.integers(0, 12), st.text("|^~\\&\r\0MSH", max_size=6))
+def test_a_damaged_message_is_never_a_fault_of_ours(place, length, damage):
+    reply = take(PLAIN[:place] + damage + PLAIN[place + length :])[0]
+    assert ("\rMSA|" in reply, "207" in "".join(each[3] for each in fields(reply, "ERR"))) == (True, False)
+
+
+def test_the_outside_discharges_all_report_a_death_and_would_trigger_without_it(outside):
+    for path in sorted((outside / "hl7v2/microsoft").glob("ADT-A[01][36]-*.hl7")):
+        event, text = path.name[4:7], path.read_bytes()
+        alive = text.replace(b"|20080825111630+0115|Y|", b"||N|").replace(b"|P|", b"|I|").replace(b"|I|2.8", b"|P|2.8")
+        actions = [take(each)[1][0].action for each in (text, alive)]
+        assert actions == (["cancel", "cancel"] if event == "A13" else ["died", "assess"]), path.name

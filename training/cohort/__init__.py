@@ -1,0 +1,1 @@
+"""From a table to the patients, predictors and outcome of a study."""

@@ -1,0 +1,241 @@
+"""A table as variables, by the spec's columns or by its own headers."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.catalog.schema import Quantity
+from training.arrays import Floats, Integers
+from training.cohort.origin import marker_columns
+from training.cohort.sample import Variable
+from training.errors import SpecError, TableError
+from training.spec import Column, Spec
+from training.tables.cells import code_of, is_blank, plain
+from training.tables.columns import (
+    Reading,
+    answer,
+    drop_not_applicable,
+    implausible_error,
+    read_fact,
+    read_own,
+    recoded,
+    try_numbers,
+)
+from training.tables.dates import looks_like_date, read_dates
+from training.tables.headers import OWN_COLUMN, fact_name, find_input, keys_by_header, needs_unit, split_header
+from training.tables.table import Table, TextColumn
+
+MOST_CHOICES = 20
+
+_PATIENT = re.compile(
+    r"(patient|pat|pt|subject|person|participant|study|record|case|nhs) ?(id|no|nr|num|number|code)"
+    r"|patient|subject|person|participant|id|pid|(.* )?mrn|(hospital|medical record) (no|number)"
+)
+_SITE = re.compile(r"(site|hospital|centre|center) ?(id|name|code)?")
+_IDENTIFIER = re.compile(
+    r"(.* )?(id|mrn|name|surname|ssn|phone|address|postcode|zip)|index|row|unnamed.*|index level \d"
+)
+
+
+@dataclass
+class Registry:
+    table: Table
+    patients: Integers
+    variables: list[Variable] = field(default_factory=list)
+    headers: list[list[str]] = field(default_factory=list)
+    """For each variable, the columns that it came from."""
+    values: list[Floats] = field(default_factory=list)
+    sites: Integers | None = None
+    site_names: list[str] = field(default_factory=list)
+    dates: Integers | None = None
+    notes: list[str] = field(default_factory=list)
+    """What was assumed or left out, for the report."""
+
+    def add(self, key: str, spec: Column, readings: list[Reading], catalog: Catalog) -> None:
+        name, first = fact_name(key), readings[0]
+        definition = catalog.definitions.get(name)
+        seen = {value for reading in readings for value in reading.values if value is not None}
+        choices: tuple[bool | int | str, ...] = ()
+        if not first.is_number:
+            order = catalog.choices(name) if definition else sorted(seen, key=str)
+            listed = tuple(value for value in order if value in seen and not isinstance(value, float))
+            choices = (False, True) if all(isinstance(value, bool) for value in listed) else listed
+        if len(choices) > MOST_CHOICES:
+            raise first.column.error(f"it has more than {MOST_CHOICES} different values that are not numbers")
+        if len(readings) > 1 and choices != (False, True):
+            raise SpecError(f"columns.{key}: only a yes or a no can come from several headers")
+        columns = [_numbers(reading, choices) for reading in readings]
+        label = spec.label or (definition.label if definition else " ".join(key.removeprefix(OWN_COLUMN).split()))
+        self.variables.append(Variable(key, label, first.unit, choices, definition is not None, spec))
+        self.headers.append([reading.column.header for reading in readings])
+        # Of several, one yes is a yes even if another is missing.
+        self.values.append(np.where(np.any(np.equal(columns, 1), axis=0), 1, np.max(columns, axis=0)))
+        for reading in readings:
+            if limits := reading.column.counts[list(reading.bounds)].sum():
+                reading.notes.append(f"a limit (< or >) is taken as the value in {limits} row(s)")
+            self.notes += [f"{reading.column.header.strip()}: {note}." for note in reading.notes]
+
+
+def _numbers(reading: Reading, choices: tuple[bool | int | str, ...]) -> Floats:
+    values = [value if value is None or not choices else choices.index(value) for value in reading.values]
+    return np.array(values, np.float64)[reading.column.codes]
+
+
+def read_registry(table: Table, spec: Spec, catalog: Catalog) -> Registry:
+    layout = spec.table
+    patient = patient_column(table, layout.patient)
+    site = _role(table, layout.site, _SITE)
+    registry = Registry(table, _patients(table.column(patient)) if patient is not None else _same_rows(table))
+    if patient is None:
+        registry.notes.append("No patient column was named or found, so each different row is taken as one patient.")
+    elif layout.patient is None:
+        registry.notes.append(f"{table.headers[patient].strip()}: taken to identify the patient.")
+    if site is not None:
+        column = table.column(site)
+        sites, codes = pd.factorize(np.array(["" if is_blank(t) else code_of(t) for t in column.texts]), sort=True)
+        # Spellings of one site are joined under the commonest.
+        names = {sites[at]: column.texts[at] for at in np.argsort(column.counts, kind="stable")}
+        registry.sites = sites[column.codes]
+        registry.site_names = [names[at] if code else "not recorded" for at, code in enumerate(codes)]
+    if layout.date:
+        registry.dates = read_dates(table.column(table.find(layout.date)))
+    outcomes = [header for endpoint in spec.endpoints for header in (endpoint.column, endpoint.time)]
+    taken = {patient, site, *[table.find(header) for header in (layout.date, *layout.ignore, *outcomes) if header]}
+    taken.update(marker_columns(table))
+    for key, column_spec in spec.columns.items():
+        positions = _positions_of(table, key, column_spec, catalog)
+        taken.update(positions)
+        registry.add(
+            key, column_spec, [_read(table.column(at), key, column_spec, catalog) for at in positions], catalog
+        )
+    if layout.other_columns or not spec.columns:
+        facts = keys_by_header(catalog)
+        for at in range(len(table.headers)):
+            if at not in taken:
+                _add_unnamed(registry, table.column(at), facts, catalog)
+    return registry
+
+
+def _positions_of(table: Table, key: str, spec: Column, catalog: Catalog) -> list[int]:
+    if spec.header:
+        return [table.find(header) for header in ([spec.header] if isinstance(spec.header, str) else spec.header)]
+    if (found := find_input(table, key, catalog)) is None:
+        raise TableError(f"{table.name} has no column {key!r}; give its `header` in the spec")
+    return [found]
+
+
+def _role(table: Table, named: str | None, usual: re.Pattern[str]) -> int | None:
+    """An empty name turns the search off."""
+    if named is not None:
+        return table.find(named) if named else None
+    found = [
+        at for at, header in enumerate(table.headers) if usual.fullmatch(re.sub(r"\W+", " ", plain(header)).strip())
+    ]
+    # Beside a number for each row, the patient's is the one that repeats.
+    return min(found, key=lambda at: len(table.column(at).texts), default=None)
+
+
+def patient_column(table: Table, named: str | None) -> int | None:
+    """Under any name, an identifier that takes many values and repeats is taken for the patient's."""
+    found = _role(table, named, _PATIENT)
+    if named is not None:
+        return found
+    rows = len(table.cells)
+    repeating = [
+        at
+        for at, header in enumerate(table.headers)
+        if _IDENTIFIER.fullmatch(plain(header)) and not _SITE.fullmatch(plain(header))
+        if max(20, rows / 10) <= len((column := table.column(at)).texts) < rows and not any(map(is_blank, column.texts))
+    ]
+    is_row_number = found is None or len(table.column(found).texts) == rows
+    return next((at for at in repeating if plain(table.headers[at]).endswith("id")), found) if is_row_number else found
+
+
+def patient_ids(column: TextColumn) -> list[str]:
+    """For each distinct text, one spelling of the id."""
+    for at, text in enumerate(column.texts):
+        if is_blank(text):
+            raise column.error("the patient is not identified, so their rows cannot be kept together", at)
+    # Spreadsheets drop leading zeros from some rows and not others.
+    return [code_of(text).lstrip("0") for text in column.texts]
+
+
+def _patients(column: TextColumn) -> Integers:
+    numbers: Integers = pd.factorize(np.array(patient_ids(column), object))[0]
+    return numbers[column.codes]
+
+
+def _same_rows(table: Table) -> Integers:
+    """Identical rows are one patient entered twice, unless the table is so coarse that patients can be identical."""
+    rows = len(table.cells)
+    identity, chance = np.zeros(rows, np.intp), 1.0
+    for column in map(table.column, range(len(table.headers))):
+        identity = pd.factorize(identity * len(column.texts) + column.codes)[0]
+        chance *= ((column.counts / rows) ** 2).sum()
+    return identity if chance * rows**2 < 0.01 else np.arange(rows)
+
+
+def _read(column: TextColumn, key: str, spec: Column, catalog: Catalog) -> Reading:
+    is_fact = fact_name(key) in catalog.definitions
+    reading = read_fact(column, key, spec, catalog) if is_fact else read_own(column, spec, catalog)
+    if not spec.missing:
+        drop_not_applicable(reading)
+    if reading.implausible:
+        raise implausible_error(reading, key, catalog)
+    return reading
+
+
+def _add_unnamed(registry: Registry, column: TextColumn, facts: dict[str, str], catalog: Catalog) -> None:
+    header = column.header
+    name, at_sign, selector = split_header(header).name.partition("@")
+    key = facts[name] + at_sign + selector if name in facts else None
+    if reason := _why_no_predictor(column, is_fact=key is not None):
+        registry.notes += [f"{header.strip() or 'A column with no name'}: left out, because {reason}."] * any(
+            column.texts
+        )
+        return
+    if key and (reason := _why_not_the_fact(column, key, catalog)):
+        registry.notes.append(f"{header.strip()}: not linked to the chart's {key}, because {reason}.")
+        key = None
+    key = key or (OWN_COLUMN if fact_name(header) in catalog.definitions else "") + header
+    if any(variable.key == key for variable in registry.variables):
+        raise column.error(f"an earlier column also gives {key}; rename or --ignore one")
+    reading = _read(column, key, Column(), catalog)
+    if not reading.is_number and len(set(reading.values) - {None}) > MOST_CHOICES:
+        registry.notes.append(f"{header.strip()}: left out, because it is text with over {MOST_CHOICES} values.")
+    else:
+        registry.add(key, Column(), [reading], catalog)
+
+
+def _why_no_predictor(column: TextColumn, is_fact: bool) -> str | None:
+    texts = [text for text in column.texts if not is_blank(text)]
+    if not column.header.strip() or _IDENTIFIER.fullmatch(name := plain(column.header)) or _PATIENT.fullmatch(name):
+        return "it identifies the row"
+    if len(texts) < 2:
+        return "it does not vary"
+    if sum(map(looks_like_date, texts)) > len(texts) / 2:
+        return "it holds dates"
+    if not is_fact and len(texts) == len(column.codes) and all(text.isdecimal() and len(text) < 20 for text in texts):
+        numbers = list(map(int, texts))
+        if max(numbers) - min(numbers) < len(numbers) or numbers == sorted(numbers):
+            return "it numbers the rows"
+    return None
+
+
+def _why_not_the_fact(column: TextColumn, key: str, catalog: Catalog) -> str | None:
+    """A column that only shares a fact's name is the table's own. A few stray cells do not make it so."""
+    name, texts = fact_name(key), recoded(column, Column())
+    definition, numbers = catalog.definitions[name], try_numbers(column, texts)
+    if isinstance(definition, Quantity):
+        unit = split_header(column.header).unit
+        if unit and unit not in catalog.units[name] and "/" not in unit:
+            return "its header qualifies it"
+        if not unit and needs_unit(name, definition) and not all(number.unit for number in numbers if number):
+            return "its header gives no unit"
+        return None
+    unread = [at for at, text in enumerate(texts) if text and answer(catalog, name, text, column.header) is None]
+    most = 0.02 if all(numbers[at] for at in unread) else 0.5
+    return "its codes are the table's own" if column.counts[unread].sum() > max(2, most * len(column.codes)) else None

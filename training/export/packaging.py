@@ -1,0 +1,79 @@
+"""Writing a model package: whole, checked against its native model, or not at all."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from fhir_mapping.catalog.catalog import Catalog
+from heartcard_support.errors import InputError
+from heartcard_support.output import private_folder
+from models_onnx.manifest import Manifest
+from models_onnx.package import load_package
+from training.arrays import Floats
+from training.errors import ExportError
+
+TOLERANCE = 1e-5
+_OUR_FILES = {"manifest.json", "model.onnx", "metrics.json", "report.html", "NOTICE"}
+
+
+def write_package(
+    folder: Path, manifest: Manifest, graph: bytes, rows: Floats, native: Mapping[str, Floats], catalog: Catalog
+) -> float:
+    """Write, load as `serve` would, and compare with the native outputs for `rows`. Returns the largest difference."""
+    folder.mkdir(exist_ok=True)
+    manifest = msgspec.structs.replace(manifest, graph_sha256=hashlib.sha256(graph).hexdigest())
+    (folder / "model.onnx").write_bytes(graph)
+    write_json(folder / "manifest.json", manifest)
+    if manifest.provenance.notice:
+        (folder / "NOTICE").write_bytes(f"{manifest.provenance.notice}\n".encode())
+    exported = load_package(folder, catalog).run(rows)
+    difference = float(np.max([np.abs(exported[name] - expected).max() for name, expected in native.items()]))
+    if not difference <= TOLERANCE:
+        raise ExportError(f"{manifest.id}: the ONNX graph differs from the native model by {difference:.2g}")
+    return difference
+
+
+def write_json(path: Path, content: object) -> None:
+    path.write_bytes(msgspec.json.format(msgspec.json.encode(content), indent=2) + b"\n")
+
+
+def check_destination(folder: Path, replace: bool | None = None) -> None:
+    """`replace` is None for a command that has no --replace."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        if folder.resolve() == Path.cwd():
+            raise InputError(f"{folder} is the current folder; name a new one")
+    elif replace is None or not (folder.is_dir() and _holds_only_packages(folder)):
+        raise InputError(f"{folder} already holds other files; name a new or empty folder")
+    elif not replace:
+        raise InputError(f"{folder} already holds a model; name another folder, or add --replace")
+
+
+def _holds_only_packages(folder: Path) -> bool:
+    names = {path.name for path in folder.iterdir()}
+    if {"manifest.json", "model.onnx"} <= names:
+        return names <= _OUR_FILES
+    return bool(names) and all(path.is_dir() and _holds_only_packages(path) for path in folder.iterdir())
+
+
+@contextmanager
+def staged(folder: Path, replace: bool | None = None) -> Iterator[Path]:
+    """A scratch folder that becomes `folder` by one rename, if the block ends well."""
+    check_destination(folder, replace)
+    folder = folder.resolve()
+    with private_folder(folder.parent, folder.name) as scratch:
+        (new := scratch / "new").mkdir()
+        yield new
+        check_destination(folder, replace)
+        # A power cut between the renames strands the only copy, so it waits where no later run sweeps.
+        old = folder.with_name(f"{folder.name}.replaced-{scratch.name.rpartition('-')[2]}")
+        try:
+            if folder.exists():
+                folder.rename(old)
+            new.rename(folder)
+        finally:
+            if old.exists():
+                old.rename(scratch / "old" if folder.exists() else folder)

@@ -1,0 +1,157 @@
+"""Points scores: declared as tables, and compiled to ONNX."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.catalog.schema import Quantity, Strict
+from fhir_mapping.fact_key import FactKey
+from heartcard_support.toml import read_toml
+from models_onnx.manifest import Input, Item
+from training.arrays import Floats
+from training.errors import SpecError
+from training.export.graph import INPUTS, Graph
+from training.export.packaging import write_package
+from training.export.published import both_sides_of_edges, published_manifest
+
+SCORES = Path(__file__).parents[1] / "scores"
+
+
+class Axis(Strict, frozen=True, kw_only=True):
+    fact: str
+    edges: tuple[float, ...] = ()
+    """Where each band after the first begins. A choice has none: each choice is a band."""
+
+
+class ScoreItem(Strict, frozen=True, kw_only=True):
+    label: str
+    by: tuple[Axis, ...]
+    points: Any
+    """Nested lists, one level for each axis; or, with `per`, one number."""
+    per: float | None = None
+    """The points are given for each whole multiple of this."""
+
+
+class RiskRow(Strict, frozen=True, kw_only=True):
+    points: int
+    """The row holds from this total up to the next row's."""
+    percent: tuple[float, ...]
+
+
+class Score(Strict, frozen=True, kw_only=True):
+    about: dict[str, Any]
+    """The manifest's fields, apart from those that the tables give."""
+    inputs: tuple[Input, ...]
+    items: tuple[ScoreItem, ...]
+    risks: tuple[RiskRow, ...] = ()
+
+    def position(self, fact: str) -> int:
+        return [given.fact for given in self.inputs].index(fact)
+
+    def edges(self, axis: Axis) -> Sequence[float]:
+        return axis.edges or range(1, len(self.inputs[self.position(axis.fact)].choices))
+
+    def evaluate(self, rows: Floats) -> dict[str, Floats]:
+        """The tables read the plain way, which the graph is checked against."""
+        points = [[self._item_points(item, row) for item in self.items] for row in rows.tolist()]
+        outputs = {"points": np.array(points, np.float64)}
+        if self.risks:
+            reached = [[row for row in self.risks if row.points <= sum(given)][-1] for given in points]
+            outputs["risks"] = np.array([row.percent for row in reached]) / 100
+        return outputs
+
+    def _item_points(self, item: ScoreItem, row: list[float]) -> float:
+        if item.per:
+            return float(row[self.position(item.by[0].fact)] // item.per * item.points)
+        cell = item.points
+        for axis in item.by:
+            cell = cell[bisect_right(self.edges(axis), row[self.position(axis.fact)])]
+        return float(cell)
+
+    def export(self, graph: Graph, inputs: str) -> dict[str, tuple[str, int]]:
+        points = self._export_points(graph, inputs)
+        outputs = {"points": (points, len(self.items))}
+        if self.risks:
+            total = graph.op("ReduceSum", points, np.array([1], np.int64))
+            passed = graph.op("GreaterOrEqual", total, np.array([row.points for row in self.risks[1:]], np.float64))
+            row = graph.op("ReduceSum", graph.double(passed), np.array([1], np.int64), keepdims=0)
+            # Rounded so that 24.8% is 0.248 and not 0.24800000000000003.
+            table = np.round(np.array([row.percent for row in self.risks]) / 100, 12)
+            outputs["risks"] = (graph.look_up(table, row), table.shape[1])
+        return outputs
+
+    def _export_points(self, graph: Graph, inputs: str) -> str:
+        """All tables lie in one flat list. Each edge that a value reaches moves its item's place by one stride."""
+        cells: list[float] = []
+        starts, sources, edges, strides = [], [], [], []
+        for number, item in enumerate(self.items):
+            starts.append(len(cells))
+            table = np.array(0 if item.per else item.points, np.float64)
+            cells += table.ravel().tolist()
+            for axis, stride in zip(item.by, table.strides, strict=False):
+                for edge in self.edges(axis):
+                    sources.append(self.position(axis.fact))
+                    edges.append(float(edge))
+                    strides.append(np.eye(len(self.items))[number] * (stride // table.itemsize))
+        reached = graph.double(graph.op("GreaterOrEqual", graph.columns(inputs, sources), edges))
+        points = graph.look_up(cells, graph.affine(reached, strides, starts))
+        for number, item in enumerate(self.items):
+            if item.per:
+                value = graph.columns(inputs, [self.position(item.by[0].fact)])
+                multiples = graph.op("Floor", graph.op("Div", value, float(item.per)))
+                points = graph.op(
+                    "Add", points, graph.op("Mul", multiples, np.eye(len(self.items))[number] * item.points)
+                )
+        return points
+
+    def probes(self, fact: str, reach: tuple[float, float] | None = None) -> tuple[float, ...]:
+        """One value in each band of a number. `reach` bounds an item that has no last band."""
+        edges: set[float] = set()
+        for item in self.items:
+            for axis in item.by:
+                if axis.fact == fact:
+                    edges.update(axis.edges)
+                    if item.per and reach:
+                        edges.update(np.arange(reach[0] // item.per + 1, reach[1] // item.per + 1) * item.per)
+        return tuple(map(float, (min(edges) - 1, *sorted(edges)))) if edges else ()
+
+    def described_items(self) -> tuple[Item, ...]:
+        return tuple(Item(label=item.label, facts=tuple(axis.fact for axis in item.by)) for item in self.items)
+
+
+def read_score(path: Path) -> Score:
+    try:
+        score = read_toml(path, Score)
+        for item in score.items:
+            if unknown := {axis.fact for axis in item.by} - {given.fact for given in score.inputs}:
+                raise ValueError(f"item {item.label!r} uses {unknown.pop()}, which is not an input")
+            bands = () if item.per else tuple(len(score.edges(axis)) + 1 for axis in item.by)
+            if np.shape(item.points) != bands or any(list(axis.edges) != sorted(set(axis.edges)) for axis in item.by):
+                raise ValueError(f"item {item.label!r} needs rising edges, and points in the shape {bands}")
+        totals = [row.points for row in score.risks]
+        if totals and (totals[0] or totals != sorted(set(totals))):
+            raise ValueError("the risk table must start at 0 points and rise")
+    except ValueError as error:
+        raise SpecError(f"{path.name}: {error}") from None
+    return score
+
+
+def compile_score(score: Score, folder: Path, catalog: Catalog) -> None:
+    inputs = []
+    for given in score.inputs:
+        name = FactKey.parse(given.fact).name
+        definition, reach = catalog.definitions.get(name), None
+        if isinstance(definition, Quantity):
+            low, high = (catalog.units[name].write(end, given.unit or "") for end in definition.plausible)
+            reach = (low, high)
+        inputs.append(msgspec.structs.replace(given, probes=score.probes(given.fact, reach)))
+    manifest = msgspec.structs.replace(published_manifest(score.about, inputs), items=score.described_items())
+    graph = Graph()
+    exported = graph.serialize(len(inputs), score.export(graph, INPUTS))
+    rows = both_sides_of_edges(inputs)
+    write_package(folder, manifest, exported, rows, score.evaluate(rows), catalog)

@@ -1,0 +1,1 @@
+"""Learners, and the procedure that selects, fits and resamples them."""

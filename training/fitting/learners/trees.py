@@ -1,0 +1,92 @@
+"""Trees, forests and boosted trees. They take the inputs unscaled, with a choice as its position."""
+
+import json
+from typing import Any, ClassVar
+
+import numpy as np
+import xgboost
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from training.arrays import Floats
+from training.cohort.sample import Sample
+from training.export.graph import Graph, Tree, sklearn_tree
+from training.fitting.learners.base import Learner, Settings, Tensors
+
+# A leaf with no events does not mean no risk.
+_FLOOR = 0.002
+
+
+class _Frequencies(Learner):
+    _estimator: Any
+
+    def _fit(self, estimator: Any, sample: Sample) -> None:
+        status = sample.outcome.status
+        known = status[status.known]
+        self._estimator = estimator.fit(sample.matrix[status.known], known.event, sample_weight=known.weight)
+
+    def risks(self, matrix: Floats) -> Floats:
+        frequencies: Floats = self._estimator.predict_proba(matrix)[:, 1:]
+        return _FLOOR + (1 - 2 * _FLOOR) * frequencies
+
+    def export(self, graph: Graph, inputs: str) -> Tensors:
+        trees = getattr(self._estimator, "estimators_", [self._estimator])
+        total = graph.trees(inputs, [sklearn_tree(tree, tree.tree_.value[:, 0, 1]) for tree in trees])
+        return {"risks": (graph.affine(total, [[(1 - 2 * _FLOOR) / len(trees)]], [_FLOOR]), 1)}
+
+
+class DecisionTree(_Frequencies):
+    label = "Decision tree"
+    search: ClassVar = {"max_depth": (2, 4, 6), "min_samples_leaf": (20,)}
+
+    def __init__(self, sample: Sample, settings: Settings, seed: int) -> None:
+        self._fit(DecisionTreeClassifier(random_state=seed, **settings), sample)
+
+
+class Forest(_Frequencies):
+    label = "Random forest"
+    search: ClassVar = {"min_samples_leaf": (5, 20), "n_estimators": (100,), "max_features": (), "max_depth": ()}
+
+    def __init__(self, sample: Sample, settings: Settings, seed: int) -> None:
+        # Capping each tree's draw bounds the time, the memory and the graph.
+        draw = 20_000 if len(sample) > 20_000 else None
+        self._fit(RandomForestClassifier(random_state=seed, max_samples=draw, **settings), sample)
+
+
+class Boosted(Learner):
+    label = "XGBoost"
+    search: ClassVar = {
+        "max_depth": (2, 4),
+        "n_estimators": (200,),
+        "learning_rate": (),
+        "min_child_weight": (3,),
+        "subsample": (0.8,),
+        "colsample_bytree": (0.8,),
+        "reg_lambda": (),
+    }
+    takes_gaps = True
+
+    def __init__(self, sample: Sample, settings: Settings, seed: int) -> None:
+        status = sample.outcome.status
+        known = status[status.known]
+        self._rate = known.rate
+        chosen: dict[str, Any] = {"learning_rate": 0.03 if len(sample) < 5000 else 0.1, **settings}
+        self._estimator = xgboost.XGBClassifier(base_score=self._rate, random_state=seed, n_jobs=1, **chosen)
+        self._estimator.fit(sample.matrix[status.known], known.event, sample_weight=known.weight)
+
+    def risks(self, matrix: Floats) -> Floats:
+        return self._estimator.predict_proba(matrix)[:, 1:].astype(np.float64)
+
+    def export(self, graph: Graph, inputs: str) -> Tensors:
+        model = json.loads(self._estimator.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]
+        # At a leaf, `split_conditions` holds its value.
+        fields = (
+            "left_children",
+            "right_children",
+            "split_indices",
+            "split_conditions",
+            "default_left",
+            "split_conditions",
+        )
+        total = graph.trees(inputs, [Tree(*[tree[name] for name in fields]) for tree in model["trees"]], 1, "BRANCH_LT")
+        return {"risks": (graph.op("Sigmoid", graph.op("Add", total, np.log(self._rate / (1 - self._rate)))), 1)}

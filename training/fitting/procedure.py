@@ -1,0 +1,200 @@
+"""Everything that is learned, as one function of the training rows.
+
+Validation calls it once for each fold and the delivered model is one more call, so no choice can see a test patient.
+Inside, the same care is taken again: the predictions that tune, calibrate, set the cut-offs and pick the winner come
+from inner folds that each repeat the selection and the imputation.
+"""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import ParameterGrid
+from threadpoolctl import threadpool_limits
+
+from models_onnx.manifest import CutOffs
+from training.arrays import Floats
+from training.cohort.applicable import Applicable
+from training.cohort.sample import Sample, Status
+from training.errors import StudyError
+from training.export.graph import Graph
+from training.fitting.cutoffs import METHODS, Method, choose_cut_offs
+from training.fitting.features import TreeImputer
+from training.fitting.learners import LEARNERS
+from training.fitting.learners.base import Learner, Settings, Tensors
+from training.fitting.selection import select
+from training.fitting.splits import inner_splits
+from training.spec import Spec
+
+# A learner later in the spec's list must beat an earlier one by this much AUC, so that a tie goes to the simpler.
+_MARGIN = 0.005
+_EDGE = 1e-6
+_LEAST_SLOPE = 0.01
+
+
+class Sigmoid(NamedTuple):
+    """Platt's calibration: a straight line on the log odds."""
+
+    slope: float
+    intercept: float
+
+    @classmethod
+    def fitted(cls, risks: Floats, status: Status) -> "Sigmoid":
+        odds = logit(np.clip(risks, _EDGE, 1 - _EDGE))
+        line = LogisticRegression(C=1000).fit(odds[:, None], status.event, status.weight)
+        if line.coef_[0, 0] >= _LEAST_SLOPE:
+            return cls(float(line.coef_[0, 0]), float(line.intercept_[0]))
+        # A learner that found nothing gives everyone about the same risk; it is not turned upside down.
+        return cls(_LEAST_SLOPE, float(logit(status.rate) - _LEAST_SLOPE * odds.mean()))
+
+    def __call__(self, risks: Floats) -> Floats:
+        calibrated: Floats = expit(self.slope * logit(np.clip(risks, _EDGE, 1 - _EDGE)) + self.intercept)
+        return calibrated
+
+    def export(self, graph: Graph, risks: str) -> str:
+        risks = graph.op("Clip", risks, _EDGE, 1 - _EDGE)
+        odds = graph.op("Log", graph.op("Div", risks, graph.op("Sub", 1.0, risks)))
+        return graph.op("Sigmoid", graph.affine(odds, [[self.slope]], [self.intercept]))
+
+
+@dataclass(frozen=True)
+class Predictor:
+    columns: list[int]
+    """The sample's variables that it takes."""
+    imputer: TreeImputer | None
+    learner: Learner
+    settings: Settings
+    applicable: Applicable
+    calibration: Sigmoid | None = None
+
+    def risks(self, matrix: Floats) -> Floats:
+        """From all of the sample's variables."""
+        return self.risks_from_inputs(matrix[:, self.columns])
+
+    def risks_from_inputs(self, inputs: Floats) -> Floats:
+        inputs = self.applicable(inputs)
+        risks = self.learner.risks(self.imputer(inputs) if self.imputer else inputs)
+        return self.calibration(risks) if self.calibration else risks
+
+    def export(self, graph: Graph, inputs: str) -> Tensors:
+        inputs = self.applicable.export(graph, inputs)
+        outputs = self.learner.export(graph, self.imputer.export(graph, inputs) if self.imputer else inputs)
+        if self.calibration:
+            outputs["risks"] = (self.calibration.export(graph, outputs["risks"][0]), 1)
+        return outputs
+
+
+@dataclass(frozen=True)
+class Fitted:
+    predictors: dict[str, Predictor]
+    winner: str
+    cut_offs: dict[Method, CutOffs]
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.predictors[self.winner]
+
+
+class _TrainingRows:
+    """Rows with their selection and imputation, which all the learners and settings share."""
+
+    def __init__(self, sample: Sample, spec: Spec) -> None:
+        sample = replace(sample, matrix=applicable(sample.matrix)) if (applicable := Applicable(sample)) else sample
+        self._sample, self._spec = sample, spec
+        self._selected = select(sample, spec.selection, spec.seed)
+        self._columns: dict[str, list[int]] = {}
+        self._imputed: dict[tuple[int, ...], tuple[TreeImputer, Sample]] = {}
+
+    def fit(self, name: str, settings: Settings) -> Predictor:
+        kind, spec = LEARNERS[name], self._spec
+        try:
+            if name not in self._columns:
+                narrowed = kind.narrow(self._sample.only(self._selected).filled(), spec)
+                self._columns[name] = [self._selected[at] for at in narrowed]
+            columns = self._columns[name]
+            native = kind.marginalises or (kind.takes_gaps and spec.missing == "native")
+            imputer, sample = (None, self._sample.only(columns)) if native else self._impute(columns)
+            return Predictor(columns, imputer, kind(sample, settings, spec.seed), settings, Applicable(sample))
+        except ValueError as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise StudyError(f"the learner {name} could not be fitted with settings {settings}: {reason}") from None
+
+    def _impute(self, columns: list[int]) -> tuple[TreeImputer, Sample]:
+        if (key := tuple(columns)) not in self._imputed:
+            sample = self._sample.only(columns)
+            imputer = TreeImputer(sample, self._spec.seed)
+            self._imputed[key] = imputer, replace(sample, matrix=imputer(sample.matrix))
+        return self._imputed[key]
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """One thread, so that sums add up in one order. Optimisers' remarks are dropped: validation judges the result."""
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def _grid(name: str, spec: Spec) -> list[Settings]:
+    search = {**LEARNERS[name].search, **spec.settings.get(name, {})}
+    return list(ParameterGrid({key: values for key, values in search.items() if values}))
+
+
+def _is_calibrated_here(name: str, spec: Spec) -> bool:
+    # A support vector machine's margin is no risk until it is calibrated.
+    return not LEARNERS[name].calibrated and (spec.calibration == "sigmoid" or name == "svm")
+
+
+def fit_procedure(sample: Sample, spec: Spec, eligible: list[str], only_winner: bool = False) -> Fitted:
+    """Fit the spec's learners, and choose among the `eligible`."""
+    names = eligible if only_winner else list(spec.learners)
+    grids = {name: _grid(name, spec) for name in names}
+    settings = {name: grid[0] for name, grid in grids.items()}
+    calibrations: dict[str, Sigmoid] = {}
+    cut_offs: dict[Method, CutOffs] = {}
+    winner = eligible[0]
+    undecided = [
+        name
+        for name in names
+        if len(grids[name]) > 1
+        or _is_calibrated_here(name, spec)
+        or (name in eligible and (len(eligible) > 1 or spec.reject.method != "none"))
+    ]
+    if undecided:
+        status, tried = _out_of_fold(sample, spec, {name: grids[name] for name in undecided})
+        aucs, risks = {}, {}
+        for name, candidates in tried.items():
+            scores = [roc_auc_score(status.event, each, sample_weight=status.weight) for each in candidates]
+            best = int(np.argmax(scores))
+            settings[name], aucs[name], risks[name] = grids[name][best], scores[best], candidates[best]
+            if _is_calibrated_here(name, spec):
+                calibrations[name] = Sigmoid.fitted(risks[name], status)
+                risks[name] = calibrations[name](risks[name])
+        for name in eligible[1:]:
+            winner = name if aucs[name] > aucs[winner] + _MARGIN else winner
+        if spec.reject.method != "none":
+            cut_offs = {method: choose_cut_offs(risks[winner], status, spec.reject, method) for method in METHODS}
+    rows = _TrainingRows(sample, spec)
+    predictors = {
+        name: replace(rows.fit(name, settings[name]), calibration=calibrations.get(name))
+        for name in ([winner] if only_winner else names)
+    }
+    return Fitted(predictors, winner, cut_offs)
+
+
+def _out_of_fold(sample: Sample, spec: Spec, grids: dict[str, list[Settings]]) -> tuple[Status, dict[str, Floats]]:
+    """For each learner, its risks by setting and patient."""
+    risks = {name: np.zeros((len(grid), len(sample))) for name, grid in grids.items()}
+    splits = inner_splits(sample, spec.validation.inner_folds, spec.seed)
+    for train, test, _ in splits:
+        rows = _TrainingRows(sample[train], spec)
+        for name, grid in grids.items():
+            for at, settings in enumerate(grid):
+                risks[name][at, test] = rows.fit(name, settings).risks(sample.matrix[test])[:, -1]
+    judged = np.intersect1d(np.concatenate([split.test for split in splits]), sample.first_rows)
+    return sample.outcome.status[judged], {name: each[:, judged] for name, each in risks.items()}

@@ -1,0 +1,116 @@
+"""The training report's figures. None shows a single patient."""
+
+import textwrap
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from scipy.ndimage import gaussian_filter
+
+from training.arrays import Integers
+from training.cohort.sample import Variable
+from training.evaluation.study import Importance, Study
+from training.fitting.features import reach
+from training.reports import figures
+from training.reports.figures import BLUE, ORANGE
+from training.tables.columns import spell
+
+_LEADING_INPUTS = 6
+
+
+def draw_all(study: Study) -> dict[str, str]:
+    """Data addresses by name."""
+    sample, importance = study.cohort.sample, study.metrics.importance
+    status, keys = sample.outcome[study.unseen.rows].status, [variable.key for variable in sample.variables]
+    used = [each for each in importance if each.input in study.metrics.selected.inputs]
+    leading = [keys.index(each.input) for each in used[:_LEADING_INPUTS]]
+    with rc_context(figures.STYLE):
+        drawn = {
+            "roc": figures.roc({"This model": study.risks, **study.rivals}, status),
+            "calibration": figures.calibration(study.risks, status),
+            "decision": figures.decision_curve(study.risks, status),
+            "rejection": figures.error_by_rejection(study.risks, status),
+            "risks": figures.risk_overlap(study.risks, status),
+            "importance": _importance(importance[:15]),
+            "dependence": _dependence(study, leading),
+            "overlap": _input_overlap(study, study.unseen.rows, leading),
+        }
+        return {name: figures.data_address(figure) for name, figure in drawn.items()}
+
+
+def _panels(count: int) -> tuple[Figure, list[Any]]:
+    rows = -(-count // 3)
+    figure = Figure((9.4, 2.3 * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, 3, at + 1) for at in range(count)]
+
+
+def _name(variable: Variable) -> str:
+    return textwrap.fill(variable.label[:70] + f" ({variable.shown_unit})" * bool(variable.shown_unit), 40)
+
+
+def _importance(importance: Sequence[Importance]) -> Figure:
+    figure = Figure((9.4, 0.8 + 0.24 * len(importance)), layout="constrained")
+    axes = figure.subplots()
+    axes.barh(range(len(importance)), [each.brier_rise for each in importance], color=BLUE)
+    axes.set_yticks(range(len(importance)), [f"{e.label[:50]} (in {e.kept_share:.0%} of folds)" for e in importance])
+    axes.set_xlabel("Rise in the Brier score when shuffled, in held-out patients")
+    axes.invert_yaxis()
+    return figure
+
+
+def _dependence(study: Study, columns: list[int]) -> Figure:
+    sample = study.cohort.sample
+    matrix = sample.matrix[np.random.default_rng(0).permutation(study.cohort.judged)[:300]]
+    figure, panels = _panels(len(columns))
+    for axes, at in zip(panels, columns, strict=True):
+        variable = sample.variables[at]
+        grid = np.arange(len(variable.choices)) if variable.choices else np.linspace(*reach(sample.matrix[:, at]), 20)
+        tried = np.tile(matrix, (len(grid), 1))
+        tried[:, at] = np.repeat(grid, len(matrix))
+        risks = study.fitted.predictor.risks(tried)[:, -1].reshape(len(grid), -1).mean(axis=1)
+        axes.plot(grid, risks, "o" if variable.choices else "-", color=BLUE)
+        _label(axes, variable)
+        axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+        if axes is not panels[0]:
+            axes.sharey(panels[0])
+    panels[0].autoscale(axis="y")
+    return figure
+
+
+def _label(axes: Any, variable: Variable) -> None:
+    axes.set_xlabel(_name(variable))
+    if count := len(variable.choices):
+        axes.set_xticks(range(count), [spell([each])[:14] for each in variable.choices], rotation=45 * (count > 4))
+        axes.set_xlim(-0.5, count - 0.5)
+
+
+def _input_overlap(study: Study, rows: Integers, columns: list[int]) -> Figure:
+    """Each leading input by outcome, and then pairs of them as the contours that hold most of each group."""
+    sample = study.cohort.sample[rows]
+    status, variables = sample.outcome.status, sample.variables
+    columns = [at for at in columns if len(np.unique(sample.filled().matrix[:, at])) > 1]
+    bins: dict[int, Any] = {
+        at: np.arange(len(variables[at].choices) + 1) - 0.5
+        if variables[at].choices
+        else np.linspace(*reach(sample.matrix[:, at]), 16)
+        for at in columns
+    }
+    pairs = list(combinations([at for at in columns if not variables[at].choices][:3], 2))
+    figure, panels = _panels(max(1, len(columns) + len(pairs)))
+    for axes, at in zip(panels, columns, strict=False):
+        figures.histograms(axes, sample.matrix[:, at], status, bins[at])
+        _label(axes, variables[at])
+    for axes, pair in zip(panels[len(columns) :], pairs, strict=False):
+        edges = [bins[at] for at in pair]
+        for side, colour in ((~status.event, BLUE), (status.event, ORANGE)):
+            counts = np.histogramdd(sample.matrix[:, pair], edges, weights=status.weight * side)[0]
+            if (density := gaussian_filter(counts, 1.5)).max():
+                centres = [(each[1:] + each[:-1]) / 2 for each in edges]
+                axes.contour(*centres, density.T / density.max(), [0.3, 0.7], colors=colour)
+        axes.set(xlabel=_name(variables[pair[0]]), ylabel=_name(variables[pair[1]]))
+    panels[0].legend()
+    return figure

@@ -1,0 +1,47 @@
+"""Columns of dates, for a split by time."""
+
+import re
+from datetime import date
+
+import numpy as np
+from dateutil import parser
+
+from training.arrays import Integers
+from training.tables.cells import is_blank
+from training.tables.table import TextColumn
+
+_YEAR_LAST = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2\d{2,4}\b")
+_DATE = re.compile(r"\d{1,4}([./-])\w{1,9}\1\d{2,4}|\d{1,2}\.? [^\W\d]{3,9},? \d{4}|[^\W\d]{3,9} \d{1,2},? \d{4}")
+# Two defaults show whether the text itself named the year.
+_DEFAULTS = [parser.parse("2000-01-01"), parser.parse("2004-01-01")]
+
+
+def looks_like_date(text: str) -> bool:
+    return bool(_DATE.match(text))
+
+
+def read_dates(column: TextColumn) -> Integers:
+    """Each row's date, as an ordinal. A year alone is its first day."""
+    day_first = _day_comes_first(column)
+    days = []
+    for code, text in enumerate(column.texts):
+        if is_blank(text):
+            raise column.error("the date is missing", code)
+        try:
+            swapped = day_first and bool(_YEAR_LAST.match(text))
+            (day,) = {
+                parser.parse(text, default=default, dayfirst=swapped, ignoretz=True).date() for default in _DEFAULTS
+            }
+        except (ValueError, OverflowError):
+            raise column.error(f"this is not a date; write it like {date(2020, 12, 31)}", code) from None
+        days.append(day.toordinal())
+    return np.array(days)[column.codes]
+
+
+def _day_comes_first(column: TextColumn) -> bool:
+    matches = {code: match for code, text in enumerate(column.texts) if (match := _YEAR_LAST.match(text))}
+    day_first = any(int(match[1]) > 12 or match[2] == "." for match in matches.values())
+    month_first = any(int(match[3]) > 12 for match in matches.values())
+    if matches and day_first == month_first:
+        raise column.error("the day could be first or second; write dates like 2020-12-31", next(iter(matches)))
+    return day_first
