@@ -9,6 +9,7 @@ import pytest
 
 from fhir_mapping.catalog.catalog import default_catalog
 from heartcard.cli import main
+from heartcard_support.errors import InputError
 from training.cohort.sample import Outcome, Sample, Variable
 from training.evaluation.network_subsets import schemes
 from training.export.graph import INPUTS, Graph
@@ -114,5 +115,5 @@ def test_the_study_runs_and_its_marker_is_honoured(table, tmp_path):
 
 def test_a_misspelt_edge_is_named(tmp_path):
     (tmp_path / "s.toml").write_text('[columns]\nbmi = { leads_to = ["fatt"] }')
-    with pytest.raises(SpecError, match=r"columns\.bmi names 'fatt'"):
+    with pytest.raises(InputError, match=r"columns\.bmi names 'fatt'"):
         read_spec(tmp_path / "s.toml")
