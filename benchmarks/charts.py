@@ -91,4 +91,6 @@ def synthea_chart(path: Path, as_of: date) -> list[Json]:
     text = gzip.decompress(path.read_bytes()).decode()
     moved = re.sub(r'(?<=")\d{4}-\d\d-\d\d(?=[T"])', lambda day: str(date.fromisoformat(day[0]) + shift), text)
     resources = [entry["resource"] for entry in json.loads(moved)["entry"]]
-    return sorted(resources, key=lambda each: (each["resourceType"] != "Patient", each["resourceType"] != "Encounter"))
+    return sorted(
+        resources, key=lambda resource: (resource["resourceType"] != "Patient", resource["resourceType"] != "Encounter")
+    )

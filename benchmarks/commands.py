@@ -41,7 +41,9 @@ _MAGGIC = {
 def write_table(name: str, rows: int, blank: float = 0) -> None:
     draw = random.Random(rows)
     with Path(name).open("w", newline="") as file:
-        table = [["" if draw.random() < blank else draw.choice(each) for each in _MAGGIC.values()] for _ in range(rows)]
+        table = [
+            ["" if draw.random() < blank else draw.choice(choices) for choices in _MAGGIC.values()] for _ in range(rows)
+        ]
         csv.writer(file).writerows([_MAGGIC, *table])
 
 
@@ -71,7 +73,7 @@ def get(connection: HTTPConnection, path: str, body: bytes | None = None) -> Non
 
 def timings(scale: int) -> dict[str, float]:
     chart = generated_chart("hf-high", 300 * scale)
-    bundle = json.dumps({"resourceType": "Bundle", "entry": [{"resource": each} for each in chart]})
+    bundle = json.dumps({"resourceType": "Bundle", "entry": [{"resource": resource} for resource in chart]})
     Path("chart.json").write_text(bundle)
     write_table("whole.csv", 10_000 * scale)
     write_table("gaps.csv", 10_000 * scale, blank=0.1)

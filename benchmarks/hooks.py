@@ -40,7 +40,7 @@ class Server(NamedTuple):
     path: str
 
     def cpu(self) -> float:
-        return sum(sum(each.cpu_times()[:2]) for each in (self.process, *self.process.children(recursive=True)))
+        return sum(sum(process.cpu_times()[:2]) for process in (self.process, *self.process.children(recursive=True)))
 
     def post(self, connection: HTTPConnection, body: bytes, token: str = KEY) -> bytes:
         connection.request("POST", self.path, body, HEADERS | {"Authorization": f"Bearer {token}"})
@@ -112,7 +112,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     uv = os.environ.get("UV", "uv")
-    peer = [uv, "run", "-q", "--no-project", "--isolated", *(f"--with={each}" for each in _HEALTHCHAIN), "python"]
+    peer = [uv, "run", "-q", "--no-project", "--isolated", *(f"--with={package}" for package in _HEALTHCHAIN), "python"]
     peer.append(str(PEERS / "healthchain_service.py"))
     with ExitStack() as stack:
         servers = {
@@ -127,7 +127,7 @@ def main() -> None:
         for name, chart in charts(arguments.seed):
             request = hook_request("patient-view", templates, chart)
             body = json.dumps(request).encode()
-            sent = sum(len(each.get("entry", ())) for each in request["prefetch"].values()) + 1
+            sent = sum(len(bundle.get("entry", ())) for bundle in request["prefetch"].values()) + 1
             cards = len(json.loads(ours.post(HTTPConnection("127.0.0.1", ours.port), body))["cards"])
             rounds: dict[str, list[float]] = {stack_name: [] for stack_name in servers}
             for _ in range(arguments.rounds):

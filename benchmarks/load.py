@@ -1,6 +1,6 @@
 """One worker under load: a steady rate, a huge chart among small ones, a surge, and what JWTs and PostgreSQL add.
 
-    uv run python -m benchmarks.load [--minutes 10] [--postgres URL]
+    uv run python -m benchmarks.load [--rate 200] [--minutes 10] [--postgres URL]
 
 The PostgreSQL database is written to, so give it an empty one.
 """
@@ -25,7 +25,6 @@ from benchmarks.charts import generated_chart
 from benchmarks.hooks import KEY, Server, heartcard, templates_of
 from heartcard.demo.ehr import hook_request
 
-RATE = 200
 _PUBLIC = "https://cds.example"
 
 Call = tuple[int, float]
@@ -73,25 +72,25 @@ def described(calls: list[Call], server: Server) -> str:
     return f"{dict(Counter(status for status, _ in calls))}; {spread}; {server.process.memory_info().rss >> 20} MB"
 
 
-async def under_load(minutes: int, folder: Path) -> None:
+async def under_load(rate: int, minutes: int, folder: Path) -> None:
     with heartcard(HEARTCARD_DATABASE_URL=f"sqlite:///{folder}/load.db") as server:
         body, calls = body_of(server, 300), []
         for minute in range(minutes):
-            calls += (latest := await paced(server, body, RATE, 60))
+            calls += (latest := await paced(server, body, rate, 60))
             print(f"minute {minute + 1}: {described(latest, server)}", flush=True)
         with closing(sqlite3.connect(folder / "load.db")) as record:
             (recorded,) = record.execute("select count(*) from assessments").fetchone()
-        print(f"{RATE} calls a second: {described(calls, server)}; {recorded} on record")
+        print(f"{rate} calls a second: {described(calls, server)}; {recorded} on record")
 
         huge = body_of(server, 23_000)
         small, ((status, seconds),) = await asyncio.gather(paced(server, body, 50, 3), paced(server, huge, 1, 1))
         print(f"beside a {len(huge) / 1e6:.0f} MB chart ({status} in {seconds:.2f} s): {described(small, server)}")
 
-        surge = await paced(server, body, 4 * RATE, 5)
-        refused = [each for each in surge if each[0] == 503]
-        print(f"{4 * RATE} calls a second: {described(surge, server)}")
+        surge = await paced(server, body, 4 * rate, 5)
+        refused = [call for call in surge if call[0] == 503]
+        print(f"{4 * rate} calls a second: {described(surge, server)}")
         print(f"  of which refused: {described(refused, server) if len(refused) > 1 else 'none'}")
-        print(f"straight afterwards: {described(await paced(server, body, RATE, 5), server)}")
+        print(f"straight afterwards: {described(await paced(server, body, rate, 5), server)}")
 
 
 def extra_costs(folder: Path, postgres: str | None, calls: int = 500) -> None:
@@ -134,9 +133,10 @@ def extra_costs(folder: Path, postgres: str | None, calls: int = 500) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rate", type=int, default=200, help="calls a second")
     parser.add_argument("--minutes", type=int, default=10)
     parser.add_argument("--postgres", metavar="URL")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        asyncio.run(under_load(arguments.minutes, Path(scratch)))
+        asyncio.run(under_load(arguments.rate, arguments.minutes, Path(scratch)))
         extra_costs(Path(scratch), arguments.postgres)

@@ -94,14 +94,14 @@ def write_export(folder: Path, observations: int, worst: bool) -> None:
     well = [*well, *_UNRELATED]
     patients = [f"{draw.getrandbits(128):032x}" for _ in range(observations // PER_PATIENT)]
     folder.mkdir()
-    kinds = {each["resourceType"] for each in (*ill, *well)}
+    kinds = {resource["resourceType"] for resource in (*ill, *well)}
     files = {kind: (folder / f"{kind}.ndjson").open("w") for kind in kinds}
-    charts = [[(each["resourceType"], json.dumps(each) + "\n") for each in chart] for chart in (well, ill)]
+    charts = [[(resource["resourceType"], json.dumps(resource) + "\n") for resource in chart] for chart in (well, ill)]
     for number, patient in enumerate(patients):
         for kind, line in charts[worst or number % 10 == 0]:
             files[kind].write(line.replace("hf-high", patient))
             observations -= kind == "Observation"
-    tests = [(_template(*each), each[2]) for each in _READ + (_READ if worst else _UNREAD)]
+    tests = [(_template(*test), test[2]) for test in _READ + (_READ if worst else _UNREAD)]
     visits = observations // len(tests)
     for visit in range(visits):
         given = {
@@ -121,7 +121,7 @@ def cost_of(*command: object) -> Cost:
     with psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         while process.poll() is None:
             with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children())))
+                peak = max(peak, sum(member.memory_info().rss for member in (process, *process.children())))
             time.sleep(0.05)
         if process.returncode:
             raise RuntimeError(process.stderr.read().decode()[-2000:])

@@ -56,8 +56,8 @@ def noise(folder, arguments):
         return run_studies(spec, cohorts, default_catalog())[0].metrics.selected.auc
 
     aucs = Parallel(arguments.jobs)(delayed(auc)(seed) for seed in range(20))
-    covered = sum(each.low <= 0.5 <= each.high for each in aucs)
-    above = sum(each.low > 0.5 for each in aucs)
+    covered = sum(auc.low <= 0.5 <= auc.high for auc in aucs)
+    above = sum(auc.low > 0.5 for auc in aucs)
     print(f"{covered} of 20 intervals cover 0.5, {above} lie above; mean AUC {np.mean([a.value for a in aucs]):.3f}")
 
 
@@ -131,7 +131,7 @@ def music(folder, arguments):
 
 
 if __name__ == "__main__":
-    benchmarks = {each.__name__: each for each in (noise, cut_offs, tavi, large, music)}
+    benchmarks = {study.__name__: study for study in (noise, cut_offs, tavi, large, music)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=benchmarks)
     parser.add_argument("--data", type=Path, help="MUSIC's subject-info.csv")
