@@ -1,6 +1,6 @@
 """The `[lookup]` and `[hl7]` tables of the site file. docs/engines.md describes each key."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -8,6 +8,10 @@ from fhir_mapping.catalog.schema import Strict
 
 Text = Annotated[str, Meta(min_length=1)]
 Seconds = Annotated[float, Meta(ge=0.5, le=120)]
+CharacterSet = Literal[
+    "UNICODE UTF-8", "8859/1", "8859/2", "8859/3", "8859/4", "8859/5", "8859/6", "8859/7", "8859/8", "8859/9", "8859/15"
+]
+"""As MSH-18 names them, from HL7 table 0211."""
 
 
 class LookupSettings(Strict, frozen=True, kw_only=True):
@@ -33,6 +37,7 @@ class Hl7Settings(Strict, frozen=True, kw_only=True):
     send_token_env: str | None = None
     processing_id: Text = "P"
     enhanced_mode: bool = False
+    character_set: CharacterSet = "UNICODE UTF-8"
     discharge_orders: tuple[Text, ...] = ()
     # HL7 table 0004: outpatient, emergency, preadmit, recurring. An A03 also ends their visits.
     ignored_classes: tuple[str, ...] = ("O", "E", "P", "R")

@@ -18,7 +18,7 @@ from cds_hooks import metrics
 from cds_hooks.recording import StoreError
 from clinical_questions.assessor import log_failure
 from heartcard.engine_settings import Hl7Settings
-from heartcard.hl7v2.messages import Fault, Message, acknowledgements, messages_in
+from heartcard.hl7v2.messages import Fault, Message, Undecodable, acknowledgements, messages_in
 from heartcard.hl7v2.triggers import Rules, Trigger
 from heartcard_support.errors import InputError
 
@@ -29,6 +29,7 @@ MAX_CONNECTIONS = 100
 FRAME_SECONDS = 30
 
 _START, _END = b"\x0b", b"\x1c\r"
+_NOT_ASCII = bytes(range(0x80, 0x100))
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 Commit = Callable[[Sequence[Trigger]], Awaitable[list[str]]]
@@ -42,13 +43,14 @@ class Listener:
         if settings.host not in _LOOPBACK and not settings.senders:
             raise InputError("hl7.senders: MLLP has no passwords, so list the addresses that may connect to hl7.host")
         try:
-            self._senders = [ip_network(each) for each in settings.senders or ("127.0.0.0/8", "::1")]
+            self._senders = [ip_network(sender) for sender in settings.senders or ("127.0.0.0/8", "::1")]
         except ValueError as error:
             raise InputError(f"hl7.senders: {error}; give addresses or networks, such as 10.1.2.0/24") from None
         if any(network.prefixlen == 0 for network in self._senders):
             raise InputError("hl7.senders: this would let in anybody; list the engines' own addresses or networks")
         self._tls = _tls(settings, folder)
         self._enhanced = settings.enhanced_mode
+        self._character_set = settings.character_set
         self._rules = rules
         self._commit = commit
         self._connections: set[asyncio.Task[Any]] = set()
@@ -65,7 +67,8 @@ class Listener:
 
     def allows(self, host: str) -> bool:
         address = ip_address(host)
-        address = (isinstance(address, IPv6Address) and address.ipv4_mapped) or address
+        if isinstance(address, IPv6Address) and address.ipv4_mapped:
+            address = address.ipv4_mapped
         return any(address in network for network in self._senders)
 
     async def _connected(self, reader: Any, writer: Any) -> None:
@@ -95,9 +98,13 @@ class Listener:
         """A batch is taken whole or not at all, and is answered for its first message, or for the first at fault."""
         first: Message | None = None
         message: Message | None = None
+        fault: Fault
         triggers: list[Trigger] = []
+        if cut_short:
+            # The cut may have split a character.
+            frame = frame.rstrip(_NOT_ASCII)
         try:
-            for count, message in enumerate(islice(messages_in(frame), MAX_BATCH + 1)):
+            for count, message in enumerate(islice(messages_in(frame, self._character_set), MAX_BATCH + 1)):
                 first = first or message
                 if count == MAX_BATCH or (count and cut_short):
                     raise Fault(102, f"A batch may hold {MAX_BATCH:,} messages and 1 MB; send them one by one")
@@ -107,6 +114,8 @@ class Listener:
             for result in await self._commit(triggers) if triggers else ["dropped"]:
                 metrics.HL7_MESSAGES.labels(result).inc()
             return acknowledgements(first, None, self._enhanced)
+        except Undecodable as error:
+            message, fault = error.header, error
         except Fault as error:
             fault = error
         except StoreError:

@@ -9,13 +9,18 @@ from uuid import uuid4
 
 import hl7
 
+from heartcard.engine_settings import CharacterSet
+
 STANDARD = "|^~\\&"
 MAX_DELIMITERS = 50_000
 CONTROL_ID_LENGTH = 20
 
 _HEADER = re.compile(r"MSH([^\w\s])((?:(?!\1)[^\w\s]){4,5})\1", re.ASCII)
-_ENVELOPE = ("FHS", "BHS", "BTS", "FTS")
-_CHARACTER_SET = re.compile(r"8859/([1-9]|15)")
+_ENVELOPE = (b"FHS", b"BHS", b"BTS", b"FTS")
+# ASCII is part of them all, so to name it does not say what any other byte is.
+_CODECS = {"UNICODE UTF-8": "utf-8", "UTF-8": "utf-8"} | {
+    f"8859/{part}": f"iso8859-{part}" for part in (1, 2, 3, 4, 5, 6, 7, 8, 9, 15)
+}
 _ESCAPED = "FSRET"
 _CONTROLS = {code: f"\\X{code:02X}\\" for code in (*range(0x20), 0x7F)}
 _ERRORS = {
@@ -37,6 +42,13 @@ class Fault(Exception):
         self.try_again = try_again
 
 
+class Undecodable(Fault):
+    def __init__(self, text: str, header: "Message") -> None:
+        """`header` is the MSH segment byte for byte, so that the acknowledgement can repeat its control id."""
+        super().__init__(102, text)
+        self.header = header
+
+
 class Segment(NamedTuple):
     parsed: Any
     delimiters: str
@@ -44,7 +56,9 @@ class Segment(NamedTuple):
     def repeats(self, field: int) -> list[list[list[str]]]:
         """Each repeat, as its components, each as its subcomponents, each as text."""
         repeats = self.parsed[field] if field < len(self.parsed) else []
-        return [[[self._text(part) for part in _listed(each)] for each in _listed(one)] for one in repeats]
+        return [
+            [[self._text(part) for part in _listed(component)] for component in _listed(repeat)] for repeat in repeats
+        ]
 
     def get(self, field: int, component: int = 1) -> str:
         components = next(iter(self.repeats(field)), [])
@@ -52,17 +66,17 @@ class Segment(NamedTuple):
 
     def copy(self, field: int) -> str:
         """The whole field, written with the standard delimiters."""
-        return "~".join("^".join("&".join(map(escaped, each)) for each in one) for one in self.repeats(field))
+        return "~".join("^".join("&".join(map(escaped, parts)) for parts in repeat) for repeat in self.repeats(field))
 
     def _text(self, written: str) -> str:
-        def meant(found: re.Match[str]) -> str:
+        def unescaped(found: re.Match[str]) -> str:
             name = found[1]
-            return (
-                bytes.fromhex(name[1:]).decode("latin-1") if name[0] == "X" else self.delimiters[_ESCAPED.index(name)]
-            )
+            if name[0] == "X":
+                return bytes.fromhex(name[1:]).decode("latin-1")
+            return self.delimiters[_ESCAPED.index(name)]
 
         mark = re.escape(self.delimiters[3])
-        text = re.sub(f"{mark}([{_ESCAPED}]|X(?:[0-9A-Fa-f]{{2}})+){mark}", meant, written).strip()
+        text = re.sub(f"{mark}([{_ESCAPED}]|X(?:[0-9A-Fa-f]{{2}})+){mark}", unescaped, written).strip()
         # Two quotation marks are HL7's null.
         return "" if text == '""' else text
 
@@ -93,7 +107,7 @@ class Message:
 
     def first(self, name: str) -> Segment:
         """Empty if there is none."""
-        return next((each for _, each in self.segments(name)), Segment([], self.delimiters))
+        return next((segment for _, segment in self.segments(name)), Segment([], self.delimiters))
 
     def _parsed(self, text: str) -> Segment:
         self._delimiters_left -= sum(map(text.count, self.delimiters))
@@ -102,26 +116,32 @@ class Message:
         return Segment(hl7.parse(text)[-1], self.delimiters)
 
 
-def messages_in(frame: bytes) -> Iterator[Message]:
-    """One, unless the frame holds a batch. Raises Fault."""
-    frame = frame.removeprefix(b"\xef\xbb\xbf")
-    groups: list[list[bytes]] = [[]]
-    for line in filter(None, (each.strip() for each in frame.splitlines())):
-        if line.startswith(b"MSH") and groups[-1]:
-            groups.append([])
-        if line[:3].decode("latin-1") not in _ENVELOPE:
-            groups[-1].append(line)
-    for group in groups:
-        message = Message([line.decode("latin-1") for line in group], "latin-1")
-        named = _CHARACTER_SET.fullmatch(message.header.get(18))
-        encoding = f"iso8859-{named[1]}" if named else "utf-8"
-        try:
-            lines = [line.decode(encoding) for line in group]
-        except UnicodeDecodeError:
-            # Latin-1 often arrives undeclared.
-            yield message
+def messages_in(frame: bytes, character_set: CharacterSet) -> Iterator[Message]:
+    """One, unless the frame holds a batch. `character_set` is for those whose MSH-18 names none. Raises Fault."""
+    messages: list[list[bytes]] = [[]]
+    for line in filter(None, map(bytes.strip, frame.removeprefix(b"\xef\xbb\xbf").splitlines())):
+        if line.startswith(b"MSH") and messages[-1]:
+            messages.append([])
+        if not line.startswith(_ENVELOPE):
+            messages[-1].append(line)
+    for lines in messages:
+        yield _decoded(lines, character_set)
+
+
+def _decoded(lines: list[bytes], default: CharacterSet) -> Message:
+    # MSH-18 is read before the character set is known, so with one character for each byte.
+    first_line = Message([line.decode("latin-1") for line in lines[:1]], "latin-1")
+    declared = first_line.header.get(18).upper()
+    codec = _CODECS.get(declared, _CODECS[default])
+    try:
+        return Message([line.decode(codec) for line in lines], codec)
+    except UnicodeDecodeError:
+        # Within the 80 characters of MSA-3, which is all the text that versions before 2.5 get.
+        if declared in _CODECS:
+            cause = f"Not valid {declared}, which MSH-18 names; it overrides hl7.character_set"
         else:
-            yield Message(lines, encoding)
+            cause = f"Not valid {default}; name the character set in MSH-18 or hl7.character_set"
+        raise Undecodable(cause, first_line) from None
 
 
 def escaped(text: str) -> str:
@@ -148,18 +168,33 @@ def acknowledgements(message: Message | None, fault: Fault | None, enhanced: boo
     levels = ["A"]
     if enhanced and (header.get(15) or header.get(16)):
         wanted = ("AL", "ER" if fault else "SU")
-        levels = [level for level, field in (("C", 15), ("A", 16)) if header.get(field) in wanted][: 1 if fault else 2]
-    # Engines send again after R, and set the message aside after E.
-    verdict = "A" if not fault else "R" if fault.try_again else "E"
+        levels = [level for level, field in (("C", 15), ("A", 16)) if header.get(field) in wanted]
+    if fault:
+        levels = levels[:1]
     encoding = message.encoding if message else "utf-8"
-    return [_acknowledgement(header, level + verdict, fault).encode(encoding, "replace") for level in levels]
+    return [_acknowledgement(header, level + _verdict(fault), fault).encode(encoding, "replace") for level in levels]
+
+
+def _verdict(fault: Fault | None) -> str:
+    """Engines send again after R, and set the message aside after E."""
+    if fault is None:
+        return "A"
+    return "R" if fault.try_again else "E"
 
 
 def _acknowledgement(header: Segment, code: str, fault: Fault | None) -> str:
     version = header.get(12) or "2.5.1"
-    fields = {2: STANDARD[1:], 3: header.copy(5), 4: header.copy(6), 5: header.copy(3), 6: header.copy(4)}
-    fields |= {7: timestamp(time.time()), 9: f"ACK^{escaped(header.get(9, 2))}" + "^ACK" * (version >= "2.3.1")}
-    fields |= {
+    message_type = f"ACK^{escaped(header.get(9, 2))}"
+    if version >= "2.3.1":
+        message_type += "^ACK"
+    fields = {
+        2: STANDARD[1:],
+        3: header.copy(5),
+        4: header.copy(6),
+        5: header.copy(3),
+        6: header.copy(4),
+        7: timestamp(time.time()),
+        9: message_type,
         10: uuid4().hex[:CONTROL_ID_LENGTH],
         11: header.copy(11) or "P",
         12: escaped(version),

@@ -18,7 +18,7 @@ from heartcard.assess_api import risk_assessments
 from heartcard.assess_api.report import Report
 from heartcard.engine_settings import Hl7Settings
 from heartcard.hl7v2 import oru
-from heartcard.hl7v2.messages import Fault, messages_in
+from heartcard.hl7v2.messages import Fault, Undecodable, messages_in
 from heartcard.hl7v2.triggers import Trigger
 from heartcard_support.errors import InputError
 
@@ -75,6 +75,7 @@ class _Mllp:
         self._address = urlsplit(settings.send_to).hostname, int(shape[1])
         self._tls = tls
         self._processing_id = settings.processing_id
+        self._character_set = settings.character_set
 
     def result(self, reports: Sequence[Report], trigger: Trigger, patient: str) -> str:
         return oru.oru_of(reports, trigger, self._processing_id)
@@ -90,13 +91,15 @@ class _Mllp:
             reader, writer = await open_hl7_connection(*self._address, ssl=self._tls)
             try:
                 writer.writeblock(message.encode())
-                answer = next(messages_in(await reader.readblock())).first("MSA")
+                answer = next(messages_in(await reader.readblock(), self._character_set)).first("MSA")
             finally:
                 writer.close()
         except ssl.SSLError:
             raise Undelivered("TLS with the receiver failed") from None
         except (OSError, EOFError):
             raise Undelivered("the receiver could not be reached, or hung up") from None
+        except Undecodable as fault:
+            raise Undelivered(f"the receiver's reply cannot be read. {fault}") from None
         except (InvalidBlockError, ValueError, Fault):
             raise Undelivered("the receiver's reply is not HL7") from None
         code = answer.get(1)

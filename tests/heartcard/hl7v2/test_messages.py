@@ -20,7 +20,7 @@ SETTINGS = Hl7Settings(port=0, send_to="", discharge_orders=("DISCH", "77^LOCAL"
 RULES = Rules(SETTINGS, {"HOSP": MRN, "1.2.3": MRN, "test1": MRN}, UTC)
 
 
-def take(frame, stored=True, enhanced=False):
+def take(frame, stored=True, enhanced=False, cut_short=False, **settings):
     """The acknowledgement, and the triggers that were committed."""
     committed = []
 
@@ -30,8 +30,8 @@ def take(frame, stored=True, enhanced=False):
         committed.extend(triggers)
         return []
 
-    listener = Listener(replace(SETTINGS, enhanced_mode=enhanced), Path(), RULES, commit)
-    replies = asyncio.run(listener.replies(frame if isinstance(frame, bytes) else frame.encode()))
+    listener = Listener(replace(SETTINGS, enhanced_mode=enhanced, **settings), Path(), RULES, commit)
+    replies = asyncio.run(listener.replies(frame if isinstance(frame, bytes) else frame.encode(), cut_short))
     return b"".join(replies).decode("latin-1"), committed
 
 
@@ -136,7 +136,7 @@ PLAIN = message(mrn="A\\T\\1", pid={"f5": "Müller^Jo"})
         PLAIN.replace("^~\\&", "^~\\\\&"),
         PLAIN.replace("^~\\&", "^~\\&#"),
         PLAIN.translate(str.maketrans("|^~\\", "#$*!")),
-        PLAIN.encode("latin-1"),
+        PLAIN.replace("2.5.1", "2.5.1||||||8859/1").encode("latin-1"),
         PLAIN.replace("2.5.1", "2.5.1||||||8859/15").encode("iso8859-15"),
         PLAIN.replace("20270102100000", "20270102110000"),
         f"FHS|^~\\&\rBHS|^~\\&\r{PLAIN}\rBTS|1\rFTS|1",
@@ -147,6 +147,41 @@ def test_the_same_message_written_another_way_is_a_resend(frame):
     (expected,), (trigger,) = take(PLAIN)[1], take(frame)[1]
     assert (trigger.id, trigger.identifiers) == (expected.id, [(MRN, "A&1")])
     assert (trigger.echo["PID"][3], trigger.echo["PID"][5]) == ("A\\T\\1^^^HOSP^MR", "Müller^Jo")
+
+
+@pytest.mark.parametrize(
+    ("declared", "setting", "sent", "name"),
+    [
+        # A3 is a pound sign in ISO 8859-1, and L with a stroke in 8859-2.
+        ("", "8859/1", b"\xa3", "£"),
+        ("", "8859/2", b"\xa3", "Ł"),
+        ("ASCII", "8859/2", b"\xa3", "Ł"),
+        ("8859/2", "8859/1", b"\xa3", "Ł"),
+        ("UNICODE UTF-8", "8859/1", b"\xc5\x81", "Ł"),
+        ("", "UNICODE UTF-8", b"\xc5\x81", "Ł"),
+    ],
+)
+def test_the_character_set_is_that_of_msh_18_or_else_the_sites(declared, setting, sent, name):
+    frame = message(msh={"f18": declared}).encode().replace(b"Doe^Jo", sent)
+    (trigger,) = take(frame, character_set=setting)[1]
+    assert trigger.echo["PID"][5] == name
+
+
+@pytest.mark.parametrize("before", ["", message(control="c0") + "\r"], ids=["alone", "in a batch"])
+@pytest.mark.parametrize("header", [{}, {"f18": "UNICODE UTF-8"}, {"f12": "2.3"}, {"f4": "SÜD"}])
+def test_a_message_that_does_not_decode_is_refused_with_the_cause(before, header, caplog):
+    reply, triggers = take((before + message(msh=header, pid={"f5": "Müller^Jo"})).encode("latin-1"))
+    (answer,) = fields(reply, "MSA")
+    assert (answer[1], answer[2], triggers) == ("AE", "c1", [])
+    assert fields(reply, "MSH")[0][6] == header.get("f4", "WARD")
+    for text in (answer[3], caplog.text):
+        assert all(words in text for words in ("Not valid UNICODE UTF-8", "MSH-18", "hl7.character_set"))
+    assert "ller" not in reply + caplog.text
+
+
+def test_a_long_message_of_no_interest_may_be_cut_within_a_character():
+    frame = message("ORU^R01", more=["NTE|1||é"]).encode()[:-1]
+    assert fields(take(frame, cut_short=True)[0], "MSA")[0][1] == "AA"
 
 
 def test_a_control_id_that_is_used_again_is_no_resend():
