@@ -1,6 +1,5 @@
 """A hook call, and the chart in its prefetch."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 import msgspec
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 else:
     # Each of our keys is decoded as what it should hold, and any other is skipped.
     _ANSWERS = {
-        key: Observations if each.resource_type == "Observation" else Resource for key, each in SEARCHES.items()
+        key: Observations if search.resource_type == "Observation" else Resource for key, search in SEARCHES.items()
     }
     _ANSWERS |= {"patient": Resource, "encounter": Resource}
     Prefetch = TypedDict("Prefetch", {key: kind | Junk for key, kind in _ANSWERS.items()}, total=False)
@@ -53,6 +52,40 @@ class FhirAuthorization(Struct):
         return "FhirAuthorization(...)"
 
 
+class ChartSource(Struct, kw_only=True):
+    """Whose chart it is, and the answers so far to the queries that make it up. Fetching adds to them."""
+
+    patient_id: str
+    server: str | None
+    prefetch: Prefetch
+    encounter_id: str | None = None
+    draft_orders: Resource | None = None
+
+    def chart(self, catalog: Catalog) -> Chart:
+        """Raises Refusal."""
+        # A copy, as fetched lists may arrive while a large chart is built in another thread.
+        prefetch = dict(self.prefetch)
+        chart = Chart(catalog, self.patient_id, self._patient(prefetch.get("patient")), server=self.server)
+        chart.encounter_id = self.encounter_id
+        for key, answer in prefetch.items():
+            if answer is None and key in SEARCHES:
+                chart.note([key], WHOLE)
+            elif isinstance(answer, Resource) and key in SEARCHES:
+                chart.add_search(key, answer)
+            elif isinstance(answer, Resource) and key == "encounter":
+                chart.add([Entry(resource=answer)])
+        if self.draft_orders:
+            chart.add_drafts(self.draft_orders)
+        return chart
+
+    def _patient(self, answer: Resource | Junk) -> Resource | None:
+        if not isinstance(answer, Resource) or answer.resourceType != "Patient":
+            return None
+        if answer.id != self.patient_id:
+            raise Refusal("invalid", "prefetch.patient is not the Patient that context.patientId names")
+        return answer
+
+
 class HookCall(Struct, rename="camel"):
     hook: Text
     hook_instance: Text
@@ -70,6 +103,15 @@ class HookCall(Struct, rename="camel"):
     def from_discharge_section(self) -> bool:
         return str((self.extension or {}).get(_EPIC_TRIGGER)) == _EPIC_DISCHARGE
 
+    def chart_source(self) -> ChartSource:
+        return ChartSource(
+            patient_id=self.context.patient_id,
+            server=self.fhir_server,
+            prefetch=self.prefetch or {},
+            encounter_id=self.context.encounter_id,
+            draft_orders=self.context.draft_orders,
+        )
+
 
 _decode = msgspec.json.Decoder(HookCall).decode
 
@@ -79,26 +121,4 @@ def parse_call(body: bytes) -> HookCall:
 
 
 def chart_of(call: HookCall, catalog: Catalog) -> Chart:
-    # A copy, as fetched lists may arrive while a large chart is built in another thread.
-    prefetch = dict(call.prefetch or {})
-    chart = Chart(catalog, call.context.patient_id, _patient(call, prefetch), server=call.fhir_server)
-    chart.encounter_id = call.context.encounter_id
-    for key, answer in prefetch.items():
-        if answer is None and key in SEARCHES:
-            chart.note([key], WHOLE)
-        elif isinstance(answer, Resource) and key in SEARCHES:
-            chart.add_search(key, answer)
-        elif isinstance(answer, Resource) and key == "encounter":
-            chart.add([Entry(resource=answer)])
-    if call.context.draft_orders:
-        chart.add_drafts(call.context.draft_orders)
-    return chart
-
-
-def _patient(call: HookCall, prefetch: Mapping[str, Resource | Junk]) -> Resource | None:
-    patient = prefetch.get("patient")
-    if not isinstance(patient, Resource) or patient.resourceType != "Patient":
-        return None
-    if patient.id != call.context.patient_id:
-        raise Refusal("invalid", "prefetch.patient is not the Patient that context.patientId names")
-    return patient
+    return call.chart_source().chart(catalog)

@@ -27,6 +27,7 @@ _NOT_UNDERSTOOD = (400, 404, 414, 431, 501)
 _EVASIVE = re.compile(rb"\.\.|\\|%(?:2e|2f|5c|25)", re.IGNORECASE)
 _TOKEN = re.compile(r"[!-~]+")
 _OLDER_NAME = {now: then for then, now in OLDER_TYPE_NAMES.items()}
+_decode_code = msgspec.json.Decoder(str).decode
 
 log = logging.getLogger("heartcard")
 
@@ -42,7 +43,7 @@ class FetchError(Exception):
 def _joined(earlier: Resource | None, page: Resource) -> Resource:
     """One Bundle that says truly whether there is more. Raises ValueError for what is no page of a search."""
     links = links_of(page)
-    if page.resourceType != "Bundle" or bytes(page.type) not in (b"", b'"searchset"'):
+    if page.resourceType != "Bundle" or (page.type and _decode_code(page.type) != "searchset"):
         raise ValueError
     if earlier is None:
         return page
@@ -51,7 +52,7 @@ def _joined(earlier: Resource | None, page: Resource) -> Resource:
     entries = [*entries_of(earlier), *(entry for entry in entries_of(page) if _identity(entry) not in have)]
     links["self"] = links_of(earlier).get("self", "")
     link = msgspec.Raw(msgspec.json.encode([{"relation": name, "url": url} for name, url in links.items()]))
-    total = max((each.total for each in (earlier, page) if type(each.total) is int), default=None)
+    total = max((bundle.total for bundle in (earlier, page) if type(bundle.total) is int), default=None)
     return replace(page, entry=entries, link=link, total=total)
 
 
@@ -85,12 +86,14 @@ class FhirSession:
         followed: set[str] = set()
         try:
             if so_far is None or "next" not in links_of(so_far):
-                yield (so_far := _joined(so_far, await self._first_page(query)))
+                so_far = _joined(so_far, await self._first_page(query))
+                yield so_far
             while (url := links_of(so_far).get("next")) is not None:
                 if url in followed or len(followed) + 1 >= MAX_PAGES:
                     raise FetchError("too-many-pages")
                 followed.add(url)
-                yield (so_far := _joined(so_far, await self._request(url)))
+                so_far = _joined(so_far, await self._request(url))
+                yield so_far
         except FetchError as error:
             _report(error)
         except ValueError:

@@ -11,14 +11,13 @@ from msgspec import Raw
 from cds_hooks import metrics
 from cds_hooks.cards import CardWriter, as_sent
 from cds_hooks.feedback import parse_feedback
-from cds_hooks.fhir_client.fetching import Completion, could_not_look, lacking, unnamed_medications
+from cds_hooks.fhir_client.fetching import Completion, could_not_look, lacking, query_templates, unnamed_medications
 from cds_hooks.limits import HEAVY_BYTES, Refusal, in_thread_if
 from cds_hooks.recording import RECORD_SECONDS, Caller, Origin, Recorder, StoreError
 from cds_hooks.request import HookCall, chart_of, parse_call
 from clinical_questions.assessment import Assessment
-from clinical_questions.assessor import Assessor
 from clinical_questions.question import Mode
-from fhir_mapping.catalog.searches import SEARCHES, queries
+from fhir_mapping.catalog.searches import SEARCHES
 from fhir_mapping.chart.chart import Chart
 from fhir_mapping.chart.index import is_real
 from fhir_mapping.fhir import datatypes
@@ -49,16 +48,6 @@ SERVICES = {
 _USAGE = "Send every prefetch, or fhirServer and fhirAuthorization for a server that the site file lists."
 
 
-def templates(assessor: Assessor, modes: Mapping[str, Modes]) -> dict[str, str]:
-    """`modes` are by hook and question."""
-    needed = {fact for of_hook in modes.values() for fact in assessor.facts_needed(of_hook)}
-    return {
-        "patient": "Patient/{{context.patientId}}",
-        "encounter": "Encounter/{{context.encounterId}}",
-        **queries(assessor.catalog, needed, "{{context.patientId}}"),
-    }
-
-
 class Services:
     def __init__(
         self,
@@ -77,7 +66,7 @@ class Services:
         )
         self._writer = CardWriter(self._assessor, order_codes, review_url)
         self._fhir = fhir
-        self.prefetch = templates(self._assessor, modes)
+        self.prefetch = query_templates(self._assessor, *modes.values())
 
     def discovery(self) -> dict[str, Any]:
         offered = [name for name in SERVICES if name != ORDER_SERVICE or self._discharge_orders]
@@ -102,9 +91,9 @@ class Services:
         )
         draw = partial(self._writer.card, chart)
         outcomes = await self._recorder.assess_and_record(chart, moment, origin, modes, draw)
-        if not any(each.card for each in outcomes):
-            self._refuse_false_silence([each.assessment for each in outcomes if not each.silent], chart)
-        return [as_sent(each) for each in outcomes if each.card_json]
+        if not any(outcome.card for outcome in outcomes):
+            self._refuse_false_silence([outcome.assessment for outcome in outcomes if not outcome.silent], chart)
+        return [as_sent(outcome) for outcome in outcomes if outcome.card_json]
 
     async def feedback(self, service_id: str, body: bytes, caller: Caller) -> list[int]:
         """Keep the items that are about this client's cards, and give the places of the others. Raises Refusal."""
@@ -145,22 +134,20 @@ class Services:
     ) -> Chart:
         if not (call.fhir_server and call.fhir_authorization):
             return chart
-        prefetch = call.prefetch = call.prefetch or {}
-        wanted = lacking(self.prefetch, prefetch, chart)
+        source = call.chart_source()
+        wanted = lacking(self.prefetch, source.prefetch, chart)
         if not (wanted or unnamed_medications(chart)):
             return chart
         if not (session := fhir.session(call.fhir_server, call.fhir_authorization.access_token)):
             return chart
-        build = partial(chart_of, call, self._assessor.catalog)
-        assess = partial(self._assessor.assess, moment=moment, modes=modes)
-        return await Completion(session, prefetch, build, assess).complete(chart, wanted, deadline)
+        return await Completion(session, source, self._assessor, moment, modes).complete(chart, wanted, deadline)
 
     def _signs_discharge(self, chart: Chart) -> bool:
         for order in filter(is_real, chart.drafts["ServiceRequest"]):
             with suppress(ValueError):
                 codes = [
-                    chart.catalog.terminology.canonical(each.system, each.code)
-                    for each in datatypes.concept(order.code).coding
+                    chart.catalog.terminology.canonical(coding.system, coding.code)
+                    for coding in datatypes.concept(order.code).coding
                 ]
                 if not self._discharge_orders.isdisjoint(codes):
                     return True
@@ -168,10 +155,10 @@ class Services:
 
     def _refuse_false_silence(self, assessments: Sequence[Assessment], chart: Chart) -> None:
         """An empty list of cards says "nothing to tell", which we cannot say if we could not look."""
-        if any(reason.code == "unavailable" for each in assessments for reason in each.reasons):
+        if any(reason.code == "unavailable" for assessment in assessments for reason in assessment.reasons):
             raise Refusal("exception", "A fault of Heartcard's stopped the assessment")
         if any(map(could_not_look, assessments)):
-            keys = ["patient"] * (not chart.patient) + [
-                k for k in self.prefetch if k in SEARCHES and not chart.whole(k)
-            ]
+            keys = [key for key in self.prefetch if key in SEARCHES and not chart.whole(key)]
+            if not chart.patient:
+                keys.insert(0, "patient")
             raise Refusal("incomplete", f"These prefetch keys were absent, failed or incomplete: {', '.join(keys)}")

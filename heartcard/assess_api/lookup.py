@@ -20,12 +20,10 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from cds_hooks.fhir_client.client import FhirClient, FhirSession
-from cds_hooks.fhir_client.fetching import Completion, could_not_look, lacking
-from cds_hooks.limits import Refusal, in_thread_if
+from cds_hooks.fhir_client.fetching import Completion, could_not_look, lacking, query_templates
+from cds_hooks.limits import Refusal
 from cds_hooks.outbound import Allowance, new_client
-from cds_hooks.recording import is_heavy
-from cds_hooks.request import Context, HookCall, Prefetch, chart_of
-from cds_hooks.service.services import templates
+from cds_hooks.request import ChartSource
 from clinical_questions.assessor import Assessor
 from clinical_questions.question import Mode
 from fhir_mapping.catalog.searches import SEARCHES_OF_TYPE
@@ -39,8 +37,7 @@ from heartcard.access import check_url
 from heartcard.engine_settings import LookupSettings
 from heartcard_support.errors import InputError
 
-Identifier = tuple[str, str]
-"""A system and a value."""
+SystemAndValue = tuple[str, str]
 
 # SMART allows five minutes, by the server's clock.
 _ASSERTION_SECONDS = 240
@@ -54,7 +51,14 @@ class _Grant(msgspec.Struct):
     expires_in: float = 300
 
 
-class Found(NamedTuple):
+class _PatientLink(msgspec.Struct):
+    type: str | None = None
+
+
+_decode_links = msgspec.json.Decoder(list[_PatientLink] | _PatientLink | None).decode
+
+
+class FetchedChart(NamedTuple):
     chart: Chart
     complete: bool
     """False if asking again could bring more of what this patient's case calls for."""
@@ -88,15 +92,15 @@ class Credentials:
     async def token(self, needed_until: float) -> str:
         async with self._one_at_a_time:
             if self._good_until <= needed_until:
-                asked = time.monotonic()
-                grant = await self._ask()
-                self._token, self._good_until = grant.access_token, asked + grant.expires_in
+                requested_at = time.monotonic()
+                grant = await self._request_grant()
+                self._token, self._good_until = grant.access_token, requested_at + grant.expires_in
             return self._token
 
     def forget(self) -> None:
         self._good_until = 0.0
 
-    async def _ask(self) -> _Grant:
+    async def _request_grant(self) -> _Grant:
         client, url = self._settings.client_id, self._settings.token_url
         claims = {"iss": client, "sub": client, "aud": url, "exp": int(time.time()) + _ASSERTION_SECONDS}
         form = {
@@ -128,13 +132,13 @@ class Lookup:
 
     async def find(
         self,
-        identifiers: Sequence[Identifier],
+        identifiers: Sequence[SystemAndValue],
         assessor: Assessor,
         moment: Moment,
         modes: Mapping[str, Mode],
         deadline: float,
         born: str = "",
-    ) -> Found:
+    ) -> FetchedChart:
         """Raises Refusal: `not-found`, `multiple-matches`, `conflict`, or `transient` if it may work another time."""
         server = self.settings.fhir_server
         try:
@@ -142,24 +146,24 @@ class Lookup:
                 if not (session := self._fhir.session(server, await self._credentials.token(deadline))):
                     self._credentials.forget()
                     raise _unreachable("the token endpoint gave no access token")
-                matches = [await self._matches(session, each, assessor) for each in identifiers]
+                matches = [await self._matches(session, identifier, assessor) for identifier in identifiers]
         except TimeoutError:
             raise _unreachable("the FHIR server or its token endpoint did not answer in time") from None
         patient = _the_one({key: patient for found in matches for key, patient in found.items()}, born)
-        prefetch: Prefetch = {"patient": patient}
-        call = HookCall("", "", Context("", patient.id), server, prefetch=prefetch)
-        build = partial(chart_of, call, assessor.catalog)
-        assess = partial(assessor.assess, moment=moment, modes=modes)
-        queries, chart = templates(assessor, {"": modes}), build()
-        chart = await Completion(session, prefetch, build, assess).complete(
-            chart, lacking(queries, prefetch, chart), deadline
-        )
-        assessments = await in_thread_if(is_heavy(chart), partial(assess, chart))
-        in_scope = any(each.has_card or could_not_look(each) for each in assessments)
+        source = ChartSource(patient_id=patient.id, server=server, prefetch={"patient": patient})
+        templates = query_templates(assessor, modes)
+        completion = Completion(session, source, assessor, moment, modes)
+        chart = source.chart(assessor.catalog)
+        chart = await completion.complete(chart, lacking(templates, source.prefetch, chart), deadline)
+        assessments = await completion.assessed(chart)
+        in_scope = any(assessment.has_card or could_not_look(assessment) for assessment in assessments)
         # Without the allergies every figure stands, and the advice says that they were not checked.
-        return Found(chart, not (in_scope and lacking(queries, prefetch, chart).keys() - {"allergies"}))
+        still_lacking = lacking(templates, source.prefetch, chart).keys() - {"allergies"}
+        return FetchedChart(chart, complete=not (in_scope and still_lacking))
 
-    async def _matches(self, session: FhirSession, identifier: Identifier, assessor: Assessor) -> dict[str, Resource]:
+    async def _matches(
+        self, session: FhirSession, identifier: SystemAndValue, assessor: Assessor
+    ) -> dict[str, Resource]:
         token = "|".join(re.sub(r"([\\,|$])", r"\\\1", part) for part in identifier)
         answer = None
         async for so_far in session.search(f"Patient?identifier={quote(token, safe='')}"):
@@ -170,19 +174,30 @@ class Lookup:
             self._credentials.forget()
             raise _unreachable("the FHIR server gave no whole answer to the search for the patient")
         resources = [entry.resource for entry in entries_of(answer) if type(entry) is Entry]
-        return {each.id: each for each in resources if type(each) is Resource and _holds(each, identifier)}
+        return {
+            patient.id: patient for patient in resources if type(patient) is Resource and _holds(patient, identifier)
+        }
 
     async def close(self) -> None:
         await self._credentials.http.aclose()
         await self._fhir.close()
 
 
-def _holds(patient: Resource, identifier: Identifier) -> bool:
+def _holds(patient: Resource, identifier: SystemAndValue) -> bool:
     """Servers may ignore a parameter, or its system, or match without regard to case."""
     with suppress(ValueError):
         if patient.resourceType == "Patient" and type(patient.id) is str and patient.id and patient.identifier:
             return datatypes.Identifier(*identifier) in datatypes.identifiers(patient.identifier)
     return False
+
+
+def _is_replaced(patient: Resource) -> bool:
+    """Raises Refusal if that cannot be told."""
+    try:
+        links = _decode_links(patient.link) if patient.link else None
+    except (ValueError, RecursionError):
+        raise Refusal("conflict", "the record with this identifier on the FHIR server has unreadable links") from None
+    return links is not None and any(link.type == "replaced-by" for link in datatypes.as_list(links))
 
 
 def _the_one(patients: Mapping[str, Resource], born: str) -> Resource:
@@ -192,7 +207,7 @@ def _the_one(patients: Mapping[str, Resource], born: str) -> Resource:
         raise Refusal("multiple-matches", "more than one patient on the FHIR server has this identifier")
     (patient,) = patients.values()
     # What a merge leaves behind looks like a patient with no illness.
-    if b'"replaced-by"' in bytes(patient.link):
+    if _is_replaced(patient):
         raise Refusal("conflict", "the record with this identifier on the FHIR server has been merged into another")
     if born and type(patient.birthDate) is str and not born.startswith(patient.birthDate[:10]):
         raise Refusal("conflict", "the patient with this identifier on the FHIR server has another date of birth")

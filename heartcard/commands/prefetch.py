@@ -13,11 +13,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from cds_hooks.service.services import templates
+    from cds_hooks.fhir_client.fetching import query_templates
     from heartcard.settings import load_setup
 
     setup = load_setup(arguments.config)
-    queries = templates(setup.assessor, setup.modes)
+    queries = query_templates(setup.assessor, *setup.modes.values())
     blocks = [f"{key}\n{query}" for key, query in queries.items()]
     print(json.dumps(queries, indent=2) if arguments.json else "\n\n".join(blocks))
     return 0
