@@ -1,18 +1,20 @@
 """POST /assess: a chart or an identifier in, every question's assessment out."""
 
+import asyncio
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
 from cds_hooks.limits import HEAVY_BYTES, Refusal, decoded, in_thread_if
-from cds_hooks.recording import RECORD_SECONDS, Caller, Origin, Recorder, Store
+from cds_hooks.recording import RECORD_SECONDS, Caller, Origin, Outcome, Recorder, Store
 from cds_hooks.service.http import json_response
 from clinical_questions.assessor import Assessor, ConfiguredQuestion
 from clinical_questions.question import Mode
@@ -22,7 +24,6 @@ from fhir_mapping.timeline import Moment
 from heartcard.api import Answer, moment_of
 from heartcard.assess_api.hl7_times import as_iso
 from heartcard.assess_api.report import reports
-from heartcard.assess_api.risk_assessments import bundle_of
 from heartcard.settings import Setup
 from heartcard_support.errors import InputError
 
@@ -32,29 +33,30 @@ if TYPE_CHECKING:
 _FHIR = "application/fhir+json"
 _LONGEST_LOOKUP = 4096
 _WHAT_TO_SEND = "Send FHIR JSON or NDJSON in UTF-8 as the whole body; gzip needs Content-Encoding: gzip"
+_decode_members = msgspec.json.Decoder(dict[str, Raw]).decode
 
 Text = Annotated[str, Meta(pattern=r"\S", max_length=256)]
 
 
-class Options(Struct):
+class _Parameters(Struct):
     as_of: str = ""
     discharge: Literal["true", "false", "1", "0", "yes", "no"] = "false"
     format: Literal["json", "fhir"] | None = None
     patient: str | None = None
 
 
-class Identifier(Struct):
+class _WantedIdentifier(Struct):
     system: Text
     value: Text
 
 
-class ToLookUp(Struct, forbid_unknown_fields=True):
+class _LookupRequest(Struct, forbid_unknown_fields=True):
     """A `discharge` or `as_of` put here, and ignored, would give the answer to another question."""
 
-    identifier: Identifier
+    identifier: _WantedIdentifier
 
 
-class Endpoint:
+class AssessEndpoint:
     def __init__(self, setup: Setup, store: Store, lookup: "Lookup | None") -> None:
         self._assessor = _without_simulated(setup.assessor)
         self._recorder = Recorder(self._assessor, store)
@@ -64,33 +66,39 @@ class Endpoint:
         self._lookup = lookup
 
     async def answer(self, request: Request, body: bytes, caller: Caller) -> Response:
-        options = _options(request)
-        as_fhir = options.format == "fhir" or (not options.format and _prefers_fhir(request))
-        moment = self._moment(options, as_fhir)
+        parameters = _parameters(request)
+        as_fhir = parameters.format == "fhir" or (not parameters.format and _prefers_fhir(request))
+        moment = self._moment(parameters, as_fhir)
         modes = self._modes["encounter-discharge" if moment.discharge else "patient-view"]
         server = ""
-        if len(body) < _LONGEST_LOOKUP and b'"identifier"' in body and b'"resourceType"' not in body:
-            if options.patient:
+        if _is_lookup(body):
+            if parameters.patient:
                 raise Refusal("invalid", "patient= chooses from a Bundle; with an identifier, leave it out")
             chart, server = await self._looked_up(body, moment, modes, caller)
         else:
-            chart = await in_thread_if(len(body) > HEAVY_BYTES, partial(self._read, body, options.patient))
+            chart = await in_thread_if(len(body) > HEAVY_BYTES, partial(self._read, body, parameters.patient))
         origin = Origin(caller=caller, source="assess", server=server)
         outcomes = await self._recorder.assess_and_record(chart, moment, origin, modes, for_programs=not as_fhir)
         if as_fhir:
-            response = json_response(bundle_of(list(reports(outcomes, self._assessor)), _subject(chart), moment.time))
+            # The first call loads a library, which must not hold up hook calls.
+            response = json_response(await asyncio.to_thread(self._risk_assessments, outcomes, chart, moment))
             response.headers["Content-Type"] = _FHIR
             return response
-        answer = Answer(chart.patient_id, moment, [each.assessment for each in outcomes]).as_json()
+        answer = Answer(chart.patient_id, moment, [outcome.assessment for outcome in outcomes]).as_json()
         for assessment in answer["assessments"]:
             if modes[assessment["question"]] == "silent":
                 assessment["silent"] = True
         return json_response(answer)
 
-    def _moment(self, options: Options, for_a_chart: bool) -> Moment:
+    def _risk_assessments(self, outcomes: Sequence[Outcome], chart: Chart, moment: Moment) -> Raw:
+        from heartcard.assess_api.risk_assessments import as_json, bundle_of
+
+        return Raw(as_json(bundle_of(list(reports(outcomes, self._assessor)), _subject(chart), moment.time)))
+
+    def _moment(self, parameters: _Parameters, for_a_chart: bool) -> Moment:
         # A plus sign that was not escaped in the URL arrives as a space.
-        as_of = re.sub(r"((?::\d\d|\d{8})(?:\.\d+)?) (?=\d\d:?\d\d$)", r"\1+", options.as_of)
-        discharge, zone = options.discharge in ("true", "1", "yes"), self._assessor.catalog.zone
+        as_of = re.sub(r"((?::\d\d|\d{8})(?:\.\d+)?) (?=\d\d:?\d\d$)", r"\1+", parameters.as_of)
+        discharge, zone = parameters.discharge in ("true", "1", "yes"), self._assessor.catalog.zone
         try:
             moment = moment_of(as_iso(as_of) or as_of or None, discharge, zone)
         except InputError as error:
@@ -125,7 +133,7 @@ class Endpoint:
         if not caller.replay_checked:
             raise Refusal("no-store", "The record cannot be written; try again")
         shape = "an identifier with system and value, alone (parameters go in the URL)"
-        wanted = decoded(msgspec.json.Decoder(ToLookUp).decode, body, shape).identifier
+        wanted = decoded(msgspec.json.Decoder(_LookupRequest).decode, body, shape).identifier
         system = settings.authorities.get(wanted.system, wanted.system)
         # Or a misspelt authority would be told that there is no such patient.
         if ":" not in system and system not in settings.authorities.values():
@@ -135,20 +143,25 @@ class Endpoint:
         return found.chart, settings.fhir_server
 
 
-def _options(request: Request) -> Options:
+def _is_lookup(body: bytes) -> bool:
+    if len(body) >= _LONGEST_LOOKUP:
+        return False
+    try:
+        members = decoded(_decode_members, body, "an object")
+    except Refusal:
+        return False
+    return "identifier" in members and "resourceType" not in members
+
+
+def _parameters(request: Request) -> _Parameters:
     """A misspelt parameter must not quietly give the answer to another question."""
     pairs = request.query_params.multi_items()
     given = {name: value.lower() if name in ("discharge", "format") else value for name, value in pairs if value}
     has_bare_name = any(part and "=" not in part for part in request.url.query.split("&"))
-    try:
-        if (
-            not has_bare_name
-            and len(dict(pairs)) == len(pairs)
-            and dict(pairs).keys() <= set(Options.__struct_fields__)
-        ):
-            return msgspec.convert(given, Options)
-    except msgspec.ValidationError:
-        pass
+    names = {name for name, _ in pairs}
+    if not has_bare_name and len(names) == len(pairs) and names <= set(_Parameters.__struct_fields__):
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(given, _Parameters)
     raise Refusal(
         "invalid", "The parameters are as_of=TIME, discharge=true|false, format=json|fhir and patient=ID, once each"
     )
@@ -161,7 +174,8 @@ def _prefers_fhir(request: Request) -> bool:
         weight = re.search(r";\s*q=([01](?:\.\d*)?)", offer)
         weights[offer.partition(";")[0].strip()] = float(weight[1]) if weight else 1.0
     plain = next((weights[kind] for kind in ("application/json", "application/*", "*/*") if kind in weights), 0)
-    return 0 < weights.get(_FHIR, 0) >= plain
+    fhir = weights.get(_FHIR, 0)
+    return fhir > 0 and fhir >= plain
 
 
 def _subject(chart: Chart) -> dict[str, Any]:
@@ -172,8 +186,9 @@ def _subject(chart: Chart) -> dict[str, Any]:
 
 def _without_simulated(assessor: Assessor) -> Assessor:
     """They are not run at all, so that not even a status or a suggestion comes from one."""
-    real = [
-        ConfiguredQuestion(asked.question, [model for model in asked.models if model.manifest.evidence != "simulated"])
-        for asked in assessor.questions.values()
-    ]
-    return Assessor(assessor.catalog, [asked for asked in real if asked.models])
+    questions = []
+    for configured in assessor.questions.values():
+        models = [model for model in configured.models if model.manifest.evidence != "simulated"]
+        if models:
+            questions.append(ConfiguredQuestion(configured.question, models))
+    return Assessor(assessor.catalog, questions)

@@ -25,7 +25,7 @@ class Figure(NamedTuple):
     high: float | None
 
 
-class Result(NamedTuple):
+class ModelResult(NamedTuple):
     estimate: Estimate
     manifest: Manifest
     text: str
@@ -36,24 +36,18 @@ class Result(NamedTuple):
         return any(output.favourable for output in self.manifest.outputs)
 
     @property
-    def points(self) -> tuple[int | None, int | None] | None:
-        each = self.estimate
-        ends = (each.points_low, each.points_high) if each.points is None else (each.points, each.points)
-        return None if ends == (None, None) else ends
-
-    @property
     def group(self) -> str:
         """Empty where a higher figure is better, as "high" alone could then be read either way."""
         return "" if self.favourable else " to ".join(self.estimate.groups or [self.estimate.group or ""])
 
 
-class Report(NamedTuple):
+class QuestionReport(NamedTuple):
     id: str
     """The key in the record. Empty out of scope."""
     assessment: Assessment
     title: str
     narrative: Narrative
-    results: list[Result]
+    results: list[ModelResult]
     zone: tzinfo
 
 
@@ -61,32 +55,34 @@ def no_comment_text(why: str) -> str:
     return f"No comment: {why}. {NOT_LOW_RISK}"
 
 
-def reports(outcomes: Iterable[Outcome], assessor: Assessor) -> Iterator[Report]:
+def reports(outcomes: Iterable[Outcome], assessor: Assessor) -> Iterator[QuestionReport]:
     """Silent questions are left out."""
-    for outcome in (each for each in outcomes if not each.silent):
+    for outcome in outcomes:
+        if outcome.silent:
+            continue
         assessment = outcome.assessment
-        asked = assessor.questions[assessment.question]
-        title, results = asked.question.title, []
+        configured = assessor.questions[assessment.question]
+        title, results = configured.question.title, []
         if assessment.has_card:
-            narrative = in_full(assessment, asked, assessor.catalog)
+            narrative = in_full(assessment, configured, assessor.catalog)
             lines = dict(narrative.sections).get("Estimates", [])
-            for estimate, model, line in zip(assessment.estimates, asked.models, lines, strict=True):
+            for estimate, model, line in zip(assessment.estimates, configured.models, lines, strict=True):
                 results.append(_result(estimate, model.manifest, line))
         elif assessment.status == "undetermined":
             why = f"cannot tell if this applies ({assessment.why or 'a fault of ours'})"
             narrative = Narrative(f"{title}: no comment; {why}. {NOT_LOW_RISK}", "", [])
         else:
             narrative = Narrative(f"{title}: not assessed; {assessment.why}.", "", [])
-        yield Report(outcome.id, assessment, title, narrative, results, assessor.catalog.zone)
+        yield QuestionReport(outcome.id, assessment, title, narrative, results, assessor.catalog.zone)
 
 
-def _result(estimate: Estimate, manifest: Manifest, line: str) -> Result:
+def _result(estimate: Estimate, manifest: Manifest, line: str) -> ModelResult:
     if estimate.status != "answered":
-        return Result(estimate, manifest, f"{line} {NOT_LOW_RISK}", [])
+        return ModelResult(estimate, manifest, f"{line} {NOT_LOW_RISK}", [])
     outputs = {(output.outcome, output.horizon_days): output for output in manifest.outputs}
     published = estimate.evidence == "published"
     figures = [_figure(risk, outputs[risk.outcome, risk.horizon_days], published) for risk in estimate.risks]
-    return Result(estimate, manifest, line, figures)
+    return ModelResult(estimate, manifest, line, figures)
 
 
 def _figure(risk: Risk, output: Output, published: bool) -> Figure:

@@ -1,132 +1,202 @@
-"""Reports as a Bundle of FHIR R4 RiskAssessments, one for each model."""
+"""Reports as a Bundle of FHIR R4 RiskAssessments, one for each model.
+
+fhir.resources is slow to load, so import this module where it is used. Its R4B models are the same as R4's for these
+resources. Its errors quote the values at fault, so their text must reach neither a log nor a client.
+"""
 
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
 from typing import Any
 from uuid import UUID, uuid4, uuid5
 
+from fhir.resources.R4B.annotation import Annotation
+from fhir.resources.R4B.bundle import Bundle, BundleEntry
+from fhir.resources.R4B.codeableconcept import CodeableConcept
+from fhir.resources.R4B.coding import Coding
+from fhir.resources.R4B.extension import Extension
+from fhir.resources.R4B.identifier import Identifier
+from fhir.resources.R4B.meta import Meta
+from fhir.resources.R4B.operationoutcome import OperationOutcome, OperationOutcomeIssue
+from fhir.resources.R4B.period import Period
+from fhir.resources.R4B.quantity import Quantity
+from fhir.resources.R4B.range import Range
+from fhir.resources.R4B.reference import Reference
+from fhir.resources.R4B.riskassessment import RiskAssessment, RiskAssessmentPrediction
+
 from cds_hooks.cards import TOPIC_SYSTEM, markdown
 from clinical_questions.wording.narrative import Narrative
 from fhir_mapping.times import iso
-from heartcard.assess_api.report import Figure, Report, Result
+from heartcard.assess_api.report import Figure, ModelResult, QuestionReport
 
-Json = dict[str, Any]
-
-_OURS = "urn:heartcard:"
+_NAMESPACE = "urn:heartcard:"
 _PERCENT = {"unit": "%", "system": "http://unitsofmeasure.org", "code": "%"}
 
 
-def bundle_of(reports: Sequence[Report], subject: Json, as_of: float) -> Json:
+def bundle_of(reports: Sequence[QuestionReport], subject: dict[str, Any], as_of: float) -> Bundle:
     """An OperationOutcome says what was not assessed, so that an absence is never left to speak for itself."""
-    entries = [
-        _entry(resource)
-        for report in reports
-        if report.assessment.status != "not-applicable"
-        for resource in _resources(report, subject, as_of)
+    reference = Reference.model_validate(subject)
+    resources: list[RiskAssessment | OperationOutcome] = []
+    left_out = []
+    for report in reports:
+        if report.assessment.status == "not-applicable":
+            left_out.append(report.narrative.summary)
+        elif report.results:
+            resources += [_of_model(result, report, reference, as_of) for result in report.results]
+        else:
+            resources.append(_undetermined(report, reference, as_of))
+    if left_out or not resources:
+        resources.append(_outcome("information", "informational", left_out or ["No question is turned on."]))
+    return _collection(resources)
+
+
+def problem_bundle(code: str, text: str) -> Bundle:
+    return _collection([_outcome("error", code, [text])])
+
+
+def withdrawn(message: str, why: str) -> Bundle:
+    """The resources of a Bundle that was sent, entered in error, with no figure left in them."""
+    sent = Bundle.model_validate_json(message)
+    in_error = [
+        RiskAssessment(
+            id=entry.resource.id,
+            identifier=entry.resource.identifier,
+            status="entered-in-error",
+            code=entry.resource.code,
+            method=entry.resource.method,
+            subject=entry.resource.subject,
+            occurrenceDateTime=entry.resource.occurrenceDateTime,
+            note=[_note(why)],
+        )
+        for entry in sent.entry or ()
+        if isinstance(entry.resource, RiskAssessment)
     ]
-    left_out = [each.narrative.summary for each in reports if each.assessment.status == "not-applicable"]
-    if left_out or not entries:
-        entries.append(_outcome("information", "informational", left_out or ["No question is turned on."]))
-    return {"resourceType": "Bundle", "type": "collection", "entry": entries}
+    bundle = _collection([*in_error, _outcome("information", "informational", [why])])
+    bundle.meta = sent.meta
+    return bundle
 
 
-def problem_bundle(code: str, text: str) -> Json:
-    return {"resourceType": "Bundle", "type": "collection", "entry": [_outcome("error", code, [text])]}
+def as_message(bundle: Bundle, control_id: str, tags: dict[str, str] | None = None) -> str:
+    """The JSON for a receiver. `tags` become extensions of the Bundle's `meta`."""
+    bundle.identifier = Identifier(system=f"{_NAMESPACE}control-id", value=control_id)
+    if tags:
+        bundle.meta = Meta(extension=[_extension(name, valueString=value) for name, value in tags.items()])
+    return as_json(bundle)
 
 
-def withdrawn(bundle: Json, why: str) -> Json:
-    """The same resources, entered in error, with no figure left in them."""
-    kept = ("resourceType", "id", "identifier", "code", "method", "subject", "occurrenceDateTime")
-    entries = [
-        _entry({key: each[key] for key in kept if key in each} | {"status": "entered-in-error", "note": [_note(why)]})
-        for each in (entry["resource"] for entry in bundle["entry"])
-        if each["resourceType"] == "RiskAssessment"
-    ]
-    return bundle | {"entry": [*entries, _outcome("information", "informational", [why])]}
+def as_json(bundle: Bundle) -> str:
+    # A warning would go to standard error with the value in it.
+    return bundle.model_dump_json(warnings=False)
 
 
-def _entry(resource: Json) -> Json:
-    return {"fullUrl": f"urn:uuid:{resource['id']}", "resource": resource}
+def _collection(resources: Sequence[RiskAssessment | OperationOutcome]) -> Bundle:
+    entries = [BundleEntry(fullUrl=f"urn:uuid:{resource.id}", resource=resource) for resource in resources]
+    return Bundle(type="collection", entry=entries)
 
 
-def _outcome(severity: str, code: str, texts: Sequence[str]) -> Json:
-    issues = [{"severity": severity, "code": code, "diagnostics": text} for text in texts]
-    return _entry({"resourceType": "OperationOutcome", "id": str(uuid4()), "issue": issues})
+def _outcome(severity: str, code: str, texts: Sequence[str]) -> OperationOutcome:
+    issues = [OperationOutcomeIssue(severity=severity, code=code, diagnostics=text) for text in texts]
+    return OperationOutcome(id=str(uuid4()), issue=issues)
 
 
-def _resources(report: Report, subject: Json, as_of: float) -> Iterator[Json]:
-    narrative, assessment = report.narrative, report.assessment
-    common: Json = {
-        "resourceType": "RiskAssessment",
-        "code": {"coding": [{"system": TOPIC_SYSTEM, "code": assessment.question}], "text": report.title},
-        "subject": subject,
-        "occurrenceDateTime": iso(as_of),
-        "performer": {"display": "Heartcard"},
-    }
-    if not report.results:
-        status = [extension("status", valueCode=assessment.status)]
-        yield common | {
-            "id": str(uuid4()),
-            "status": "cancelled",
-            "extension": status,
-            "note": [_note(narrative.summary)],
-        }
-    event, today = assessment.event, datetime.fromtimestamp(as_of, report.zone).date().isoformat()
-    counted_from = (event.time.day if event.time and not event.planned else "") if event else today
-    for result in report.results:
-        estimate = result.estimate
-        model = {"system": f"{_OURS}model", "version": estimate.version, "code": estimate.model}
-        resource = common | {
-            "id": str(uuid5(UUID(report.id), estimate.model)),
-            "identifier": [{"system": f"{_OURS}estimate", "value": f"{report.id}/{estimate.model}"}],
-            # FHIR's word for "not completed". A reader that takes only final results then takes no empty one.
-            "status": "final" if estimate.status == "answered" else "cancelled",
-            "method": {"coding": [model], "text": result.manifest.title},
-            "extension": list(_extensions(result)),
-            "note": [_note(result.text), _note(narrative.summary), {"text": markdown(narrative)}],
-        }
-        predictions = [_prediction(figure, counted_from) for figure in result.figures]
-        if result.group and not predictions:
-            predictions = [{"qualitativeRisk": {"text": f"{result.group} group"}}]
-        yield resource | ({"prediction": predictions} if predictions else {})
+def _risk_assessment(report: QuestionReport, subject: Reference, as_of: float, **elements: Any) -> RiskAssessment:
+    return RiskAssessment(
+        code=CodeableConcept(coding=[Coding(system=TOPIC_SYSTEM, code=report.assessment.question)], text=report.title),
+        subject=subject,
+        occurrenceDateTime=iso(as_of),
+        performer=Reference(display="Heartcard"),
+        **elements,
+    )
 
 
-def _extensions(result: Result) -> Iterator[Json]:
-    yield extension("status", valueCode=result.estimate.status)
-    yield extension("evidence", valueCode=result.estimate.evidence)
-    for code in dict.fromkeys(reason.code for reason in result.estimate.reasons):
-        yield extension("reason", valueCode=code)
-    if points := result.points:
-        exact = points[0] == points[1]
-        yield extension("points", **({"valueInteger": points[0]} if exact else {"valueRange": _range(*points, {})}))
+def _undetermined(report: QuestionReport, subject: Reference, as_of: float) -> RiskAssessment:
+    return _risk_assessment(
+        report,
+        subject,
+        as_of,
+        id=str(uuid4()),
+        status="cancelled",
+        extension=[_extension("status", valueCode=report.assessment.status)],
+        note=[_note(report.narrative.summary)],
+    )
+
+
+def _of_model(result: ModelResult, report: QuestionReport, subject: Reference, as_of: float) -> RiskAssessment:
+    estimate, narrative = result.estimate, report.narrative
+    model = Coding(system=f"{_NAMESPACE}model", version=estimate.version, code=estimate.model)
+    return _risk_assessment(
+        report,
+        subject,
+        as_of,
+        id=str(uuid5(UUID(report.id), estimate.model)),
+        identifier=[Identifier(system=f"{_NAMESPACE}estimate", value=f"{report.id}/{estimate.model}")],
+        # FHIR's word for "not completed". A reader that takes only final results then takes no empty one.
+        status="final" if estimate.status == "answered" else "cancelled",
+        method=CodeableConcept(coding=[model], text=result.manifest.title),
+        extension=list(_extensions(result)),
+        note=[_note(result.text), _note(narrative.summary), Annotation(text=markdown(narrative))],
+        prediction=_predictions(result, _horizon_start(report, as_of)),
+    )
+
+
+def _horizon_start(report: QuestionReport, as_of: float) -> date | None:
+    """The day of the index event, if the question has one. None if that is still to come, or not known to the day."""
+    event = report.assessment.event
+    if not event:
+        return datetime.fromtimestamp(as_of, report.zone).date()
+    if event.planned or not event.time or len(event.time.day) != len("2027-01-31"):
+        return None
+    return date.fromisoformat(event.time.day)
+
+
+def _extensions(result: ModelResult) -> Iterator[Extension]:
+    estimate = result.estimate
+    yield _extension("status", valueCode=estimate.status)
+    yield _extension("evidence", valueCode=estimate.evidence)
+    for code in dict.fromkeys(reason.code for reason in estimate.reasons):
+        yield _extension("reason", valueCode=code)
+    points = estimate.point_range
+    if points and points.low == points.high:
+        yield _extension("points", valueInteger=points.low)
+    elif points:
+        yield _extension("points", valueRange=_range(points.low, points.high))
     if result.group:
-        yield extension("group", valueString=result.group)
+        yield _extension("group", valueString=result.group)
 
 
-def _prediction(figure: Figure, counted_from: str) -> Json:
-    prediction: Json = {
-        "extension": [extension("favourable", valueBoolean=figure.favourable)],
-        "outcome": {"coding": [{"system": f"{_OURS}outcome", "code": figure.code}], "text": figure.label},
-    }
-    if figure.low == figure.high is not None:
+def _predictions(result: ModelResult, start: date | None) -> list[RiskAssessmentPrediction] | None:
+    if result.figures:
+        return [_prediction(figure, start) for figure in result.figures]
+    if result.group:
+        return [RiskAssessmentPrediction(qualitativeRisk=CodeableConcept(text=f"{result.group} group"))]
+    return None
+
+
+def _prediction(figure: Figure, start: date | None) -> RiskAssessmentPrediction:
+    is_exact = figure.low is not None and figure.low == figure.high
+    period = None
+    if start and figure.horizon_days:
+        period = Period(start=start, end=start + timedelta(figure.horizon_days))
+    return RiskAssessmentPrediction(
+        extension=[_extension("favourable", valueBoolean=figure.favourable)],
+        outcome=CodeableConcept(coding=[Coding(system=f"{_NAMESPACE}outcome", code=figure.code)], text=figure.label),
         # R4: "Decimal values are expressed as percentages as well (max = 100)."
-        prediction["probabilityDecimal"] = figure.low
-    else:
-        prediction["probabilityRange"] = _range(figure.low, figure.high, _PERCENT)
-    if figure.horizon_days and len(counted_from) == len("2027-01-31"):
-        end = date.fromisoformat(counted_from) + timedelta(figure.horizon_days)
-        prediction["whenPeriod"] = {"start": counted_from, "end": end.isoformat()}
-    return prediction
+        probabilityDecimal=figure.low if is_exact else None,
+        probabilityRange=None if is_exact else _range(figure.low, figure.high, **_PERCENT),
+        whenPeriod=period,
+    )
 
 
-def _range(low: float | None, high: float | None, unit: Json) -> Json:
-    return {name: {"value": value, **unit} for name, value in (("low", low), ("high", high)) if value is not None}
+def _range(low: float | None, high: float | None, **unit: Any) -> Range:
+    return Range(
+        low=None if low is None else Quantity(value=low, **unit),
+        high=None if high is None else Quantity(value=high, **unit),
+    )
 
 
-def extension(name: str, **value: Any) -> Json:
-    return {"url": f"{_OURS}extension:{name}", **value}
+def _extension(name: str, **value: Any) -> Extension:
+    return Extension(url=f"{_NAMESPACE}extension:{name}", **value)
 
 
-def _note(text: str) -> Json:
+def _note(text: str) -> Annotation:
     """An Annotation's text is Markdown."""
-    return {"text": markdown(Narrative("", text, []))}
+    return Annotation(text=markdown(Narrative("", text, [])))

@@ -131,7 +131,10 @@ class Feed:
         except Refusal as refusal:
             if refusal.code == "transient":
                 return self._later(row, str(refusal))
-            message = self._receiver.problem(refusal.code, no_comment_text(str(refusal)), trigger) if is_shown else None
+            message = None
+            if is_shown:
+                why = no_comment_text(str(refusal))
+                message = await asyncio.to_thread(self._receiver.problem, refusal.code, why, trigger)
             return done | {"message": message, "problem": str(refusal)}
         problem = None if complete else "part of the chart could not be read"
         if problem and row.attempts < TRIES_FOR_A_WHOLE_CHART:
@@ -141,14 +144,16 @@ class Feed:
             caller=caller, source=f"hl7-{trigger.event}", request=row.id, server=self._lookup.settings.fhir_server
         )
         outcomes = await self._recorder.assess_and_record(chart, moment, origin, modes)
-        if faulty := [each for each in outcomes if _UNAVAILABLE in each.assessment.reasons]:
+        if faulty := [outcome for outcome in outcomes if _UNAVAILABLE in outcome.assessment.reasons]:
             # In scope, it is the record that failed, which will pass.
-            if any(each.id for each in faulty):
+            if any(outcome.id for outcome in faulty):
                 return self._later(row, "the assessment could not be recorded") | {"patient": chart.patient_id}
             problem = "a fault of Heartcard's stopped a question"
-        message = (
-            self._receiver.result(list(reports(outcomes, assessor)), trigger, chart.patient_id) if is_shown else None
-        )
+        message = None
+        if is_shown:
+            # The first RiskAssessment loads a library, which must not hold up hook calls.
+            results = list(reports(outcomes, assessor))
+            message = await asyncio.to_thread(self._receiver.result, results, trigger, chart.patient_id)
         return done | {"message": message, "problem": problem, "patient": chart.patient_id}
 
     async def _send(self, row: Row[Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from heartcard.assess_api.report import Report, Result
+from heartcard.assess_api.report import ModelResult, QuestionReport
 from heartcard.hl7v2.messages import STANDARD, Message, escaped, segment, timestamp
 from heartcard.hl7v2.triggers import Trigger
 
@@ -32,7 +32,7 @@ class _Observation(NamedTuple):
     unit: str = ""
 
 
-def oru_of(reports: Sequence[Report], trigger: Trigger, processing_id: str) -> str:
+def oru_of(reports: Sequence[QuestionReport], trigger: Trigger, processing_id: str) -> str:
     status = min((each.assessment.status for each in reports), key=_BY_PRECEDENCE.index)
     observations = [each for report in reports for each in _of_question(report)]
     return _message(trigger, processing_id, [_words("status", "Heartcard: status", status, "ST"), *observations])
@@ -87,7 +87,7 @@ def _message(trigger: Trigger, processing_id: str, observations: Sequence[_Obser
     return "".join(segments)
 
 
-def _of_question(report: Report) -> Iterator[_Observation]:
+def _of_question(report: QuestionReport) -> Iterator[_Observation]:
     question, title, narrative = report.assessment.question, report.title, report.narrative
     yield _words(f"{question}.status", f"{title}: status", report.assessment.status, "ST")
     yield _words(f"{question}.summary", title, narrative.summary)
@@ -100,15 +100,15 @@ def _of_question(report: Report) -> Iterator[_Observation]:
         yield _words(f"{question}.detail", f"{title}: detail", line)
 
 
-def _of_model(code: str, result: Result) -> Iterator[_Observation]:
+def _of_model(code: str, result: ModelResult) -> Iterator[_Observation]:
     title = result.manifest.title
     yield _words(f"{code}.status", f"{title}: status", result.estimate.status, "ST")
     yield _words(f"{code}.text", title, result.text)
     for figure in result.figures:
         value = _numeric(figure.low, figure.high)
         yield _Observation(f"{code}.{figure.code}", f"{title}: {figure.label}", "SN", value, "%^^UCUM")
-    if result.points:
-        yield _Observation(f"{code}.points", f"{title}: points", "SN", _numeric(*result.points))
+    if points := result.estimate.point_range:
+        yield _Observation(f"{code}.points", f"{title}: points", "SN", _numeric(points.low, points.high))
     if result.group:
         yield _words(f"{code}.group", f"{title}: group", result.group, "ST")
 

@@ -5,17 +5,15 @@ import re
 import ssl
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 from urllib.parse import urlsplit
 
 import httpx
-import msgspec
 from hl7.mllp import InvalidBlockError, open_hl7_connection
 
 from cds_hooks.outbound import new_client
 from heartcard.access import check_url
-from heartcard.assess_api import risk_assessments
-from heartcard.assess_api.report import Report
+from heartcard.assess_api.report import QuestionReport
 from heartcard.engine_settings import Hl7Settings
 from heartcard.hl7v2 import oru
 from heartcard.hl7v2.messages import Fault, Undecodable, messages_in
@@ -36,7 +34,7 @@ class Undelivered(Exception):
 
 
 class Receiver(Protocol):
-    def result(self, reports: Sequence[Report], trigger: Trigger, patient: str) -> str: ...
+    def result(self, reports: Sequence[QuestionReport], trigger: Trigger, patient: str) -> str: ...
 
     def problem(self, code: str, text: str, trigger: Trigger) -> str: ...
 
@@ -64,7 +62,9 @@ def receiver_of(settings: Hl7Settings, folder: Path) -> Receiver:
 def retraction(message: str, control_id: str) -> str:
     if message.startswith("MSH"):
         return oru.withdrawn(message, control_id, _WITHDRAWN)
-    return _posted(risk_assessments.withdrawn(msgspec.json.decode(message), _WITHDRAWN), control_id)
+    from heartcard.assess_api.risk_assessments import as_message, withdrawn
+
+    return as_message(withdrawn(message, _WITHDRAWN), control_id)
 
 
 class _Mllp:
@@ -77,7 +77,7 @@ class _Mllp:
         self._processing_id = settings.processing_id
         self._character_set = settings.character_set
 
-    def result(self, reports: Sequence[Report], trigger: Trigger, patient: str) -> str:
+    def result(self, reports: Sequence[QuestionReport], trigger: Trigger, patient: str) -> str:
         return oru.oru_of(reports, trigger, self._processing_id)
 
     def problem(self, code: str, text: str, trigger: Trigger) -> str:
@@ -118,17 +118,23 @@ class _Url:
         self._url = settings.send_to
         self._headers = {"Content-Type": "application/fhir+json"}
         if settings.send_token_env:
-            if not re.fullmatch("[!-~]+", token := os.environ.get(settings.send_token_env, "").strip()):
+            token = os.environ.get(settings.send_token_env, "").strip()
+            if not re.fullmatch("[!-~]+", token):
                 raise InputError("hl7.send_token_env: the environment has no such variable; set it to the token")
             self._headers["Authorization"] = f"Bearer {token}"
         self._http = new_client(tls or True)
 
-    def result(self, reports: Sequence[Report], trigger: Trigger, patient: str) -> str:
-        subject = {"reference": f"Patient/{patient}", "identifier": _identifier(*trigger.identifiers[0])}
-        return _posted(risk_assessments.bundle_of(reports, subject, trigger.as_of), trigger.id, trigger)
+    def result(self, reports: Sequence[QuestionReport], trigger: Trigger, patient: str) -> str:
+        from heartcard.assess_api.risk_assessments import as_message, bundle_of
+
+        system, value = trigger.identifiers[0]
+        subject = {"reference": f"Patient/{patient}", "identifier": {"system": system, "value": value}}
+        return as_message(bundle_of(reports, subject, trigger.as_of), trigger.id, _tags(trigger))
 
     def problem(self, code: str, text: str, trigger: Trigger) -> str:
-        return _posted(risk_assessments.problem_bundle(code, text), trigger.id, trigger)
+        from heartcard.assess_api.risk_assessments import as_message, problem_bundle
+
+        return as_message(problem_bundle(code, text), trigger.id, _tags(trigger))
 
     async def send(self, control_id: str, message: str) -> None:
         if message.startswith("MSH"):
@@ -146,16 +152,6 @@ class _Url:
         await self._http.aclose()
 
 
-def _posted(bundle: dict[str, Any], control_id: str, trigger: Trigger | None = None) -> str:
-    """Its `meta` says which message, and whom, even a Bundle with no RiskAssessment is about."""
-    bundle = bundle | {"identifier": _identifier("urn:heartcard:control-id", control_id)}
-    if trigger:
-        tags = {"trigger": trigger.control_id, "patient-identifier": trigger.keys[0]}
-        bundle["meta"] = {
-            "extension": [risk_assessments.extension(name, valueString=each) for name, each in tags.items()]
-        }
-    return msgspec.json.encode(bundle).decode()
-
-
-def _identifier(system: str, value: str) -> dict[str, str]:
-    return {"system": system, "value": value}
+def _tags(trigger: Trigger) -> dict[str, str]:
+    """They say which message, and whom, even a Bundle with no RiskAssessment is about."""
+    return {"trigger": trigger.control_id, "patient-identifier": trigger.keys[0]}

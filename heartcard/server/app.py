@@ -22,7 +22,7 @@ from cds_hooks.recording import Recorder
 from cds_hooks.service.http import Gate, json_response, outcome_response, routes
 from cds_hooks.service.services import Services
 from heartcard.access import check_addresses, clients_of
-from heartcard.assess_api.endpoint import Endpoint
+from heartcard.assess_api.endpoint import AssessEndpoint
 from heartcard.pages.links import ReviewLinks
 from heartcard.pages.routes import Pages
 from heartcard.record.database import configured_url, open_database, review_key
@@ -74,7 +74,7 @@ class Server:
             # Its traces would hold exception texts, which can quote a chart.
             telemetry={"tracing": False, "metrics": False, "logs": False},
         )
-        assess = Endpoint(self.setup, self.store, self.lookup).answer
+        assess = AssessEndpoint(self.setup, self.store, self.lookup).answer
         app.add_route("/assess", self.gate.guarded("assess", assess), methods=["POST"])
         app.add_route("/healthz", _health)
         app.add_route("/readyz", self._readiness)

@@ -4,12 +4,16 @@ import gzip
 import json
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 from fhir.resources.R4B.bundle import Bundle
 
 import heartcard
+from heartcard.assess_api import endpoint
 from heartcard.assess_api.report import _figure
 from heartcard.record.archive import read_all
 from heartcard.settings import QuestionSettings
@@ -212,3 +216,28 @@ def test_neither_a_simulated_model_nor_a_question_that_is_off_is_answered(tmp_pa
         assert risk_assessments(heart_failure_chart(), client).keys() == {"af-ablation"}
     assert list(by_question(answer)) == ["heart-failure", "af-ablation", "cardiac-arrest"]
     assert [each["model"] for each in answer["assessments"][0]["estimates"]] == ["maggic"]
+
+
+def test_a_risk_assessment_that_is_not_valid_puts_none_of_its_values_in_the_log(monkeypatch, caplog):
+    monkeypatch.setattr(endpoint, "_subject", lambda chart: {"reference": ["zq7marker"]})
+    response = default_client().post("/assess?format=fhir", json=CHART)
+    assert (response.status_code, "ValidationError" in caplog.text) == (500, True)
+    assert "zq7marker" not in caplog.text + response.text
+
+
+@pytest.mark.slow
+def test_neither_start_up_nor_a_hook_call_loads_the_fhir_models():
+    script = """
+        import sys
+        import heartcard.hl7v2.feed
+        from tests.charts import heart_failure_chart
+        from tests.hooks import cards
+        assert cards(heart_failure_chart())
+        assert "fhir.resources" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", dedent(script)], cwd=Path(__file__).parents[3], check=True)
+
+
+def test_a_chart_is_not_taken_for_a_look_up_however_its_keys_are_written():
+    body = json.dumps(patient(identifier=[{"value": "1"}])).replace("resourceType", "\\u0072esourceType")
+    assert default_client().post("/assess", content=body).status_code == 200
