@@ -3,15 +3,14 @@
 A key is a fact's name, or a name and a selector: `hemoglobin@baseline`. Facts are worked out when first asked for.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import inf
-from typing import Literal
 
 from fhir_mapping.catalog.catalog import Catalog
 from fhir_mapping.catalog.schema import Drug, History
 from fhir_mapping.chart.chart import Chart
 from fhir_mapping.chart.index import ChartIndex
-from fhir_mapping.fact import NOT_RECORDED, Fact, Missing, start_of
+from fhir_mapping.fact import NOT_FETCHED, NOT_RECORDED, Fact, Missing, start_of
 from fhir_mapping.fact_key import FactKey
 from fhir_mapping.readers.allergies import Reactions
 from fhir_mapping.readers.conditions import select_history, select_order
@@ -20,7 +19,7 @@ from fhir_mapping.readers.encounters import Stays, Visit
 from fhir_mapping.readers.medications import Drugs
 from fhir_mapping.readers.observations import select_result
 from fhir_mapping.readers.yes_or_no import SIGNS, SUPPORT, with_given_answers, with_signs
-from fhir_mapping.selectors import days_of
+from fhir_mapping.selectors import Days, days_of
 from fhir_mapping.timeline import Moment, Window, happened
 from fhir_mapping.times import DAY, TICK, Span
 
@@ -28,9 +27,12 @@ from fhir_mapping.times import DAY, TICK, Span
 def with_inputs(catalog: Catalog, keys: Iterable[str]) -> set[str]:
     """The names of these facts, and of all that they include or are worked out from."""
     names = {member for key in keys for member in catalog.members[FactKey.parse(key).name]}
-    inputs = {each for name in names if name in DERIVED for each in DERIVED[name].inputs}
-    inputs |= {sign.fact for name in names for sign in SIGNS.get(name, ())}
-    inputs |= {each for name in names for each in SUPPORT.get(name, ())}
+    inputs: set[str] = set()
+    for name in names:
+        if name in DERIVED:
+            inputs.update(DERIVED[name].inputs)
+        inputs.update(sign.fact for sign in SIGNS.get(name, ()))
+        inputs.update(SUPPORT.get(name, ()))
     return names | with_inputs(catalog, inputs) if inputs else names
 
 
@@ -43,7 +45,7 @@ class Facts:
         self.index: Span | None = None
         self.index_until = inf
         self.used: dict[str, Fact] = {}
-        """Every key that was asked for."""
+        """Every key that was asked for, which is what goes on record. Only this class writes to it."""
         self._now = Window(moment.time)
         self._selected: dict[tuple[str, Window], Fact] = {}
         self.stays: Stays = Stays(self.records)
@@ -74,17 +76,43 @@ class Facts:
             fact = self.used[key] = self._by_selector(name, selector) if selector else self.select(name, self._now)
         return fact
 
+    def continuing(self, drug: str, until: float) -> Fact:
+        """Whether a drug is ordered to go on outside hospital until then. On record as `<drug>@continuing`."""
+        return self._record(FactKey(drug, "continuing"), self.drugs.continuing(drug, until))
+
+    def why_no_stay(self) -> Fact:
+        """For a patient with no present stay in hospital. On record as `care_setting@stay`."""
+        return self._record(FactKey("care_setting", "stay"), self.stays.why_no_stay())
+
+    def unread_plan(self, procedure: str) -> FactKey | None:
+        """If the search for orders failed, `<procedure>@planned` goes on record as not fetched, and is returned."""
+        chart = self.chart
+        if chart.from_files or chart.whole("service_requests") or "service_requests" in self.catalog.searches_off:
+            return None
+        key = FactKey(procedure, "planned")
+        self._record(key, NOT_FETCHED)
+        return key
+
+    def _record(self, key: FactKey, fact: Fact) -> Fact:
+        self.used[str(key)] = fact
+        return fact
+
     def _by_selector(self, name: str, selector: str) -> Fact:
-        if selector == "peak":
-            return self.peak(name, self.moment.time)
-        if selector == "ordered":
-            return select_order(self.records, name)
-        if selector == "allergy":
-            return self.reactions.allergy(name)
-        if selector == "stopped":
-            return self.reactions.stopped(name)
-        window = self._window(selector)
+        if selector in _READERS:
+            return _READERS[selector](self, name)
+        if selector in _WINDOWS:
+            window = _WINDOWS[selector](self)
+        elif days := days_of(selector):
+            window = self._counted_in_days(days)
+        else:
+            raise KeyError(f"{selector} is not a selector")
         return self.select(name, window) if window else NOT_RECORDED
+
+    def _counted_in_days(self, days: Days) -> Window | None:
+        if not days.anchor:
+            return days.window(self.moment.time)
+        anchor = self.select(days.anchor, self._now).time
+        return days.window(self.moment.time, anchor) if anchor else None
 
     def select(self, name: str, window: Window) -> Fact:
         if (fact := self._selected.get((name, window))) is None:
@@ -121,8 +149,9 @@ class Facts:
     def _yes_or_no(self, name: str, window: Window, is_drug: bool) -> Fact:
         found = self.drugs.select(name, window) if is_drug else select_history(self.records, name, window)
         if name in SIGNS:
-            support = (self.select(each, window) for each in SUPPORT.get(name, ()))
-            found = found if found.value else next((each for each in support if each.value), found)
+            if not found.value:
+                supporting = (self.select(other, window) for other in SUPPORT.get(name, ()))
+                found = next((fact for fact in supporting if fact.value), found)
             found = with_signs(self.records, name, window, found)
         return with_given_answers(self.records, name, window, found)
 
@@ -138,34 +167,79 @@ class Facts:
         note = "a higher result is from the same day as the event, which has no time"
         return peak if widest.value == peak.value else Fact(reason=Missing.CONFLICTING, source=widest.source, note=note)
 
-    def _window(self, selector: str) -> Window | None:
-        now, index = self.moment.time, self.index
-        if days := days_of(selector):
-            if not days.anchor:
-                return days.window(now)
-            anchor = self.select(days.anchor, self._now).time
-            return days.window(now, anchor) if anchor else None
-        if selector == "lowest":
-            return Window(now, pick="lowest")
-        if selector == "baseline":
-            return Window(min(now, index.start - TICK)) if index else self._now
-        if selector in ("first", "after"):
-            pick: Literal["first", "latest"] = "first" if selector == "first" else "latest"
-            return Window(now, index.end + TICK, pick, during=True) if index else None
-        stay = self.stay
-        admitted = stay.episode.begin.start if stay else -inf
-        if selector == "before":
-            return Window(index.start - TICK, admitted) if index else None
-        if selector == "event":
-            return Window(min(now, self.index_until - TICK), admitted, "first") if index else None
-        if not stay:
-            return None
-        end = min(now, stay.episode.end.end)
-        if selector == "stay":
-            return Window(end, admitted, during=True)
-        if selector == "discharge":
-            return Window(end, index.end + TICK if index else admitted)
-        raise KeyError(f"{selector} is not a selector")
+
+def _lowest(facts: Facts) -> Window:
+    return Window(facts.moment.time, pick="lowest")
+
+
+def _baseline(facts: Facts) -> Window:
+    if not facts.index:
+        return Window(facts.moment.time)
+    return Window(min(facts.moment.time, facts.index.start - TICK))
+
+
+def _before(facts: Facts) -> Window | None:
+    if not facts.index:
+        return None
+    return Window(facts.index.start - TICK, _admitted(facts))
+
+
+def _event(facts: Facts) -> Window | None:
+    if not facts.index:
+        return None
+    return Window(min(facts.moment.time, facts.index_until - TICK), _admitted(facts), "first")
+
+
+def _first(facts: Facts) -> Window | None:
+    if not facts.index:
+        return None
+    return Window(facts.moment.time, facts.index.end + TICK, "first", during=True)
+
+
+def _after(facts: Facts) -> Window | None:
+    if not facts.index:
+        return None
+    return Window(facts.moment.time, facts.index.end + TICK, during=True)
+
+
+def _stay(facts: Facts) -> Window | None:
+    stay = facts.stay
+    if not stay:
+        return None
+    return Window(min(facts.moment.time, stay.episode.end.end), stay.episode.begin.start, during=True)
+
+
+def _discharge(facts: Facts) -> Window | None:
+    stay = _stay(facts)
+    if not stay:
+        return None
+    return Window(stay.end, facts.index.end + TICK if facts.index else stay.start)
+
+
+def _admitted(facts: Facts) -> float:
+    stay = facts.stay
+    return stay.episode.begin.start if stay else -inf
+
+
+_WINDOWS: dict[str, Callable[[Facts], Window | None]] = {
+    "lowest": _lowest,
+    "baseline": _baseline,
+    "before": _before,
+    "event": _event,
+    "first": _first,
+    "after": _after,
+    "stay": _stay,
+    "discharge": _discharge,
+}
+"""Selectors that name a stretch of time. There is none without the index event or the stay that it counts from."""
+
+_READERS: dict[str, Callable[[Facts, str], Fact]] = {
+    "peak": lambda facts, name: facts.peak(name, facts.moment.time),
+    "ordered": lambda facts, name: select_order(facts.records, name),
+    "allergy": lambda facts, name: facts.reactions.allergy(name),
+    "stopped": lambda facts, name: facts.reactions.stopped(name),
+}
+"""Selectors that are read in a way of their own."""
 
 
 def _newer(reported: Fact, derived: Fact) -> Fact:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fhir_mapping.catalog.catalog import Catalog
 from fhir_mapping.catalog.schema import Drug
+from fhir_mapping.fact_key import FactKey
 from fhir_mapping.timeline import Window
 from fhir_mapping.times import DAY, Span
 
@@ -71,11 +72,13 @@ def days_of(selector: str) -> Days | None:
 
 
 def is_key(catalog: Catalog, key: str) -> bool:
-    name, at, selector = key.partition("@")
+    name, selector = FactKey.parse(key)
     if name not in catalog.definitions:
         return False
+    if not selector:
+        return key == name
     if days := days_of(selector):
         return not days.anchor or days.anchor in catalog.definitions
     if selector in OF_DRUGS:
         return isinstance(catalog.definitions[name], Drug)
-    return not at or (selector in SELECTORS and "<" not in selector)
+    return selector in SELECTORS and "<" not in selector
