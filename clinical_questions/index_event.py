@@ -1,44 +1,58 @@
-"""The scope of a question that hangs on a procedure: planned, or done lately."""
+"""The scope of a question about a procedure: planned, or done lately."""
 
 from math import inf
-from typing import Literal
 
 from clinical_questions.assessment import Event
 from clinical_questions.phrases import fact_text
 from clinical_questions.question import Scope
-from fhir_mapping.fact import NOT_FETCHED, Missing
+from fhir_mapping.fact import Missing
+from fhir_mapping.fact_key import FactKey
 from fhir_mapping.mapper import Facts
 from fhir_mapping.readers.conditions import episodes, planned_since
-from fhir_mapping.times import DAY
+from fhir_mapping.timeline import Episode
+from fhir_mapping.times import DAY, Span
 
 
 def procedure_scope(facts: Facts, name: str, label: str, days: int, indication: str) -> Scope:
     """`indication` is the condition that the procedure treats. One that was done comes before a further one that
     is planned, as its checks still matter."""
-    key = f"{name}@{days}d"
-    lately, now = facts[key], facts.moment.time
-    done = [each for each in episodes(facts.records, name) if not each.doubt and each.begin.start <= now]
+    key = str(FactKey(name, f"{days}d"))
+    lately = facts[key]
+    done = _done(facts, name)
     if lately.value and lately.time:
-        # A procedure is often recorded twice, once with its time and once as a billing code for the day.
-        same = [
-            e.begin for e in done if not e.may_predate and lately.time.start - DAY < e.begin.start <= lately.time.start
-        ]
-        time = min(same, key=lambda span: (span.end - span.start, span.start), default=lately.time)
+        time = _most_exact_time(done, lately.time)
         facts.set_index_event(time)
         return Scope("in", event=Event(label, time))
-    last_done = max((each.begin.end for each in done if each.begin.end != inf), default=-inf)
-    # An order from before the last procedure was for that one, even if nobody closed it. An undated one may have been.
-    if any(placed > last_done or not done for placed in planned_since(facts.records, name)):
+    if _is_planned(facts, name, done):
         return Scope("in", event=Event(label, None, planned=True))
-    chart = facts.chart
-    orders_failed = not (
-        chart.from_files or chart.whole("service_requests") or "service_requests" in chart.catalog.searches_off
-    )
-    if lately.ruled_out and orders_failed:
-        facts.used[f"{name}@planned"] = NOT_FETCHED
-        status: Literal["hidden", "undetermined"] = "hidden" if facts[indication].value else "undetermined"
-        return Scope(status, "the orders could not be read, so it may be planned", f"{name}@planned")
-    if lately.ruled_out or (lately.source and lately.reason is Missing.UNMAPPED and facts[indication].ruled_out):
+
+    if lately.ruled_out and (plan := facts.unread_plan(name)):
+        why = "the orders could not be read, so it may be planned"
+        return Scope("hidden" if facts[indication].value else "undetermined", why, str(plan))
+    has_vague_entry = lately.source and lately.reason is Missing.UNMAPPED
+    if lately.ruled_out or (has_vague_entry and facts[indication].ruled_out):
         return Scope("not-applicable", f"none is planned, or was done in the last {days} days, in the records read")
-    hidden = lately.reason is Missing.NOT_FETCHED and not chart.from_files and facts[indication].value
-    return Scope("hidden" if hidden else "undetermined", f"{label}: {fact_text(facts.catalog, key, lately)}", key)
+    search_failed = lately.reason is Missing.NOT_FETCHED and not facts.chart.from_files
+    why = f"{label}: {fact_text(facts.catalog, key, lately)}"
+    return Scope("hidden" if search_failed and facts[indication].value else "undetermined", why, key)
+
+
+def _done(facts: Facts, name: str) -> list[Episode]:
+    entries = episodes(facts.records, name)
+    return [entry for entry in entries if not entry.doubt and entry.begin.start <= facts.moment.time]
+
+
+def _most_exact_time(done: list[Episode], latest: Span) -> Span:
+    """A procedure is often recorded twice, once with its time and once as a billing code for the day."""
+    times = [entry.begin for entry in done if not entry.may_predate]
+    within_a_day = [time for time in times if latest.start - DAY < time.start <= latest.start]
+    return min(within_a_day, key=lambda time: (time.end - time.start, time.start), default=latest)
+
+
+def _is_planned(facts: Facts, name: str, done: list[Episode]) -> bool:
+    """An order from before the last procedure was for that one, even if left open. An undated one may have been."""
+    orders = planned_since(facts.records, name)
+    if not done:
+        return bool(orders)
+    last_done = max((entry.begin.end for entry in done if entry.begin.end != inf), default=-inf)
+    return any(placed > last_done for placed in orders)

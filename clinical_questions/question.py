@@ -54,6 +54,11 @@ class Case:
         """Seconds that have surely passed since the index event."""
         return self.facts.moment.time - self.facts.index.end if self.facts.index else 0.0
 
+    @property
+    def index_end(self) -> float | None:
+        """When the index event was surely over, if there is one."""
+        return self.facts.index.end if self.facts.index else None
+
     def may_be(self, name: str) -> bool:
         """An entry or an order speaks of it without settling it."""
         fact = self.facts[name]
@@ -70,16 +75,19 @@ class Case:
     def offer(self, action: Action, unless_done_since: float | None = None) -> None:
         """Suggest something, unless it is already suggested, ordered or done."""
         facts = self.facts
-        label = lowered(label_of(facts.catalog, action.order))
-        since = Window(facts.moment.time, unless_done_since or 0.0, during=True)
         if any(other.order == action.order for other in self.actions):
             return
+        label = lowered(label_of(facts.catalog, action.order))
         if is_ordered(facts.records, action.order):
             self.advice.append(f"Already ordered: {label}.")
-        elif unless_done_since is not None and (done := facts.select(action.order, since)).value:
-            self.advice.append(f"{action.why} Already done: {label}{f' ({done.time.day})' if done.time else ''}.")
-        else:
-            self.actions.append(action)
+            return
+        if unless_done_since is not None:
+            done = facts.select(action.order, Window(facts.moment.time, unless_done_since, during=True))
+            if done.value:
+                day = f" ({done.time.day})" if done.time else ""
+                self.advice.append(f"{action.why} Already done: {label}{day}.")
+                return
+        self.actions.append(action)
 
 
 @dataclass(frozen=True, kw_only=True)
