@@ -4,12 +4,23 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, tzinfo
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from fhir_mapping.catalog.phrases import Phrases
-from fhir_mapping.catalog.schema import Answer, Category, Codes, Definition, Drug, History, Quantity, Value, Vocabulary
+from fhir_mapping.catalog.schema import (
+    AllowedAnswer,
+    Category,
+    Codes,
+    Definition,
+    Drug,
+    History,
+    Observed,
+    Quantity,
+    Value,
+    Vocabulary,
+)
 from fhir_mapping.catalog.terminology import FACT_SYSTEM, Meaning, Terminology, listed_codes
 from fhir_mapping.catalog.units import Units
 from fhir_mapping.fhir.datatypes import Concept
@@ -31,6 +42,8 @@ OTHER_ALLERGEN = "(other allergen)"
 
 Lists = tuple[tuple[str, frozenset[str]], ...]
 """The resource types that can show a fact, each with the systems in which it has codes there."""
+
+_Kind = TypeVar("_Kind", bound=Definition)
 
 _PROCEDURE_SYSTEMS = frozenset({"cpt", "icd10pcs", "ops"})
 _DEFINITIONS = Path(__file__).parent / "definitions"
@@ -55,17 +68,13 @@ class Catalog:
         self.searches_off = frozenset(searches_off)
         self.accept_withheld = frozenset(accept_withheld)
         self.units = {
-            name: Units(name, definition, vocabulary.unit_spellings)
-            for name, definition in definitions.items()
-            if isinstance(definition, Quantity)
+            name: Units(name, quantity, vocabulary.unit_spellings) for name, quantity in _of_kind(definitions, Quantity)
         }
-        self.windows = {
-            name: DAY * (windows or {}).get(name, vocabulary.windows[getattr(definition, "window", "assessments")])
-            for name, definition in definitions.items()
-        }
-        self.done_for = {name: d.done_for for name, d in definitions.items() if isinstance(d, History) and d.done_for}
+        self.windows = _look_backs(definitions, vocabulary, windows or {})
+        self.done_for = {name: history.done_for for name, history in _of_kind(definitions, History) if history.done_for}
+        self.infusions = frozenset(name for name, drug in _of_kind(definitions, Drug) if drug.infusion)
         self.members = {name: tuple(dict.fromkeys(self._members(name, ()))) for name in definitions}
-        self._answers: dict[str, tuple[Answer, ...]] = {
+        self._answers: dict[str, tuple[AllowedAnswer, ...]] = {
             YES_OR_NO: (vocabulary.yes, vocabulary.no),
             ENCOUNTER_CLASS: vocabulary.settings,
             LOCAL_ROUTE: (vocabulary.local_routes,),
@@ -73,14 +82,14 @@ class Catalog:
         }
         self.terminology = Terminology(vocabulary.systems, list(self._listings()))
         self.lists_of = {name: self._lists_of(name) for name in definitions}
-        self._answers |= {name: d.answers for name, d in definitions.items() if isinstance(d, Category) and d.answers}
+        self._answers |= {
+            name: category.answers for name, category in _of_kind(definitions, Category) if category.answers
+        }
         self._typed = {name: self._typed_answers(answers) for name, answers in self._answers.items()}
         self.history_words = Phrases(self._history_words())
         self.drug_names = Phrases(self._drug_names())
         self.reaction_words = Phrases(self._reaction_words())
-        self.redefined = frozenset(
-            name for name, ours in shipped_definitions()[0].items() if _form(definitions.get(name)) != _form(ours)
-        )
+        self.redefined = _redefined(definitions)
         """Names that a site has given to a fact of another kind or unit than ours, which our rules must not read."""
 
     def choices(self, name: str) -> tuple[Value, ...]:
@@ -111,10 +120,10 @@ class Catalog:
         found = {value for fact, role, value in meanings if fact in owners and role in ("answer", "unknown")}
         if found:
             return found
-        ours = [coding.code for coding in concept.coding if coding.system == FACT_SYSTEM and coding.code]
-        return {self.answer(name, text) for text in ours or concept.wording()} - {None}
+        own_codes = [coding.code for coding in concept.coding if coding.system == FACT_SYSTEM and coding.code]
+        return {self.answer(name, text) for text in own_codes or concept.wording()} - {None}
 
-    def _typed_answers(self, answers: Iterable[Answer]) -> dict[str, Value]:
+    def _typed_answers(self, answers: Iterable[AllowedAnswer]) -> dict[str, Value]:
         typed: dict[str, Value] = {}
         for answer in answers:
             texts = [str(answer.value), *answer.texts]
@@ -159,13 +168,12 @@ class Catalog:
     def _history_words(self) -> Iterator[tuple[str, Meaning]]:
         for word in self.vocabulary.about_others:
             yield word, Meaning(ANY_FACT, "excludes")
-        for name, definition in self.definitions.items():
-            if isinstance(definition, History):
-                yield from ((word, Meaning(name, "maybe")) for word in definition.words)
-                yield from ((word, Meaning(name, "excludes")) for word in definition.unless)
+        for name, history in _of_kind(self.definitions, History):
+            yield from ((word, Meaning(name, "maybe")) for word in history.words)
+            yield from ((word, Meaning(name, "excludes")) for word in history.unless)
 
     def _drug_names(self) -> Iterator[tuple[str, str]]:
-        names = {name: d.names for name, d in self.definitions.items() if isinstance(d, Drug)}
+        names = {name: drug.names for name, drug in _of_kind(self.definitions, Drug)}
         names |= {OTHER_DRUG: self.vocabulary.other_drugs, LOCAL_ROUTE: self.vocabulary.local_routes.texts}
         return ((f"{word} ", name) for name, listed in names.items() for word in listed)
 
@@ -179,6 +187,26 @@ class Catalog:
             OTHER_ALLERGEN: words.other_allergens.texts,
         }
         return ((word, kind) for kind, listed in kinds.items() for word in listed)
+
+
+def _of_kind(definitions: Mapping[str, Definition], kind: type[_Kind]) -> list[tuple[str, _Kind]]:
+    return [(name, definition) for name, definition in definitions.items() if isinstance(definition, kind)]
+
+
+def _look_backs(
+    definitions: Mapping[str, Definition], vocabulary: Vocabulary, site_days: Mapping[str, float]
+) -> dict[str, float]:
+    """How old each fact's result may be, in seconds."""
+    seconds = {}
+    for name, definition in definitions.items():
+        window = definition.window if isinstance(definition, Observed) else "assessments"
+        seconds[name] = DAY * site_days.get(name, vocabulary.windows[window])
+    return seconds
+
+
+def _redefined(definitions: Mapping[str, Definition]) -> frozenset[str]:
+    shipped, _ = shipped_definitions()
+    return frozenset(name for name in shipped if _form(definitions.get(name)) != _form(shipped[name]))
 
 
 def _form(definition: Definition | None) -> tuple[type, str | None]:
@@ -195,7 +223,10 @@ def shipped_definitions() -> tuple[dict[str, Definition], Vocabulary]:
     facts: dict[str, Any] = {}
     vocabulary: dict[str, Any] = {}
     for path in sorted(_DEFINITIONS.rglob("*.toml")):
-        (vocabulary if path.stem in _VOCABULARY_FILES else facts).update(read_document(path))
+        if path.stem in _VOCABULARY_FILES:
+            vocabulary |= read_document(path)
+        else:
+            facts |= read_document(path)
     return msgspec.convert(facts, dict[str, Definition]), msgspec.convert(vocabulary, Vocabulary)
 
 

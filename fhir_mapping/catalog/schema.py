@@ -41,7 +41,7 @@ class Quantity(Observed, frozen=True, kw_only=True, tag="quantity"):
     adult_only: bool = False
 
 
-class Answer(Strict, frozen=True, kw_only=True):
+class AllowedAnswer(Strict, frozen=True, kw_only=True):
     value: bool | int | str
     codes: Codes = {}
     texts: tuple[str, ...] = ()
@@ -52,7 +52,7 @@ class Answer(Strict, frozen=True, kw_only=True):
 
 
 class Category(Observed, frozen=True, kw_only=True, tag="category"):
-    answers: tuple[Answer, ...] = ()
+    answers: tuple[AllowedAnswer, ...] = ()
     """Empty for a yes or a no."""
     unknown: Codes = {}
     """Answers that mean "not known"."""
@@ -117,7 +117,7 @@ class ReactionWords(Strict, frozen=True, kw_only=True):
     """Any other harm."""
     clerical: tuple[str, ...]
     """Reasons for stopping an order that say nothing against the drug."""
-    other_allergens: Answer
+    other_allergens: AllowedAnswer
     """What an allergy list may hold that is none of our drugs."""
 
 
@@ -126,14 +126,14 @@ class Vocabulary(Strict, frozen=True, kw_only=True):
     windows: dict[str, float]
     """In days."""
     unit_spellings: dict[str, tuple[str, ...]]
-    yes: Answer
-    no: Answer
+    yes: AllowedAnswer
+    no: AllowedAnswer
     unknown: Codes
-    settings: tuple[Answer, ...]
+    settings: tuple[AllowedAnswer, ...]
     """Encounter classes."""
     about_others: tuple[str, ...]
     """Words that show a diagnosis to be somebody else's, or absent."""
-    local_routes: Answer
+    local_routes: AllowedAnswer
     """Routes and forms by which a drug does not act on the whole body."""
     reactions: ReactionWords
     other_drugs: tuple[str, ...]

@@ -46,20 +46,31 @@ OLDER_TYPE_NAMES = {"MedicationOrder": "MedicationRequest", "ProcedureRequest": 
 
 def queries(catalog: Catalog, facts: Iterable[str], patient: str) -> dict[str, str]:
     """The searches that the named facts need. Observations are asked for by code, so no others leave the EHR."""
-    codes: dict[str, dict[str, None]] = {name: {} for name in SEARCHES_OF_TYPE["Observation"]}
+    codes = _observation_codes(catalog, facts)
+    found = {}
+    for name, search in SEARCHES.items():
+        if name in catalog.searches_off:
+            continue
+        query = f"{search.resource_type}?patient={patient}"
+        if search.resource_type != "Observation":
+            found[name] = f"{query}&{search.parameters}"
+        elif codes[name]:
+            found[name] = f"{query}&code={','.join(dict.fromkeys(codes[name]))}&{search.parameters}"
+    return found
+
+
+def _observation_codes(catalog: Catalog, facts: Iterable[str]) -> dict[str, list[str]]:
+    """By search, as `system|code`."""
+    codes: dict[str, list[str]] = {name: [] for name in SEARCHES_OF_TYPE["Observation"]}
     for name in sorted(facts):
-        codes["given_facts"][f"{FACT_SYSTEM}|{name}"] = None
-        if isinstance(definition := catalog.definitions[name], Observed):
-            for system, listed in (*definition.codes.items(), *definition.panels.items()):
-                if uri := catalog.terminology.search_uri(system):
-                    codes[definition.search] |= dict.fromkeys(f"{_escaped(uri)}|{_escaped(code)}" for code in listed)
-    return {
-        name: f"{search.resource_type}?patient={patient}&"
-        + (f"code={','.join(codes[name])}&" if name in codes else "")
-        + search.parameters
-        for name, search in SEARCHES.items()
-        if name not in catalog.searches_off and codes.get(name, True)
-    }
+        codes["given_facts"].append(f"{FACT_SYSTEM}|{name}")
+        definition = catalog.definitions[name]
+        if not isinstance(definition, Observed):
+            continue
+        for system, listed in (*definition.codes.items(), *definition.panels.items()):
+            if uri := catalog.terminology.search_uri(system):
+                codes[definition.search] += [f"{_escaped(uri)}|{_escaped(code)}" for code in listed]
+    return codes
 
 
 def _escaped(text: str) -> str:

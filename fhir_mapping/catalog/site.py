@@ -1,15 +1,25 @@
 """A site's additions to the definitions: local codes, system aliases, units, windows and its time zone."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-import msgspec
 from msgspec.structs import replace
 
 from fhir_mapping.catalog.catalog import Catalog, default_catalog, replaceable_facts, shipped_definitions
-from fhir_mapping.catalog.schema import Answer, Category, Codes, Definition, Drug, History, Quantity, Strict, Vocabulary
+from fhir_mapping.catalog.schema import (
+    AllowedAnswer,
+    Category,
+    Codes,
+    Definition,
+    Drug,
+    History,
+    Quantity,
+    Strict,
+    Vocabulary,
+)
 from fhir_mapping.catalog.searches import SEARCHES
+from fhir_mapping.catalog.value_sets import read_expansion
 from heartcard_support.errors import InputError
 from heartcard_support.toml import one_of, read_toml
 
@@ -34,17 +44,6 @@ class Site(Strict, frozen=True, kw_only=True):
     searches: Searches = Searches()
 
 
-class _Contains(msgspec.Struct):
-    system: str | None = None
-    code: str | None = None
-    contains: list["_Contains"] = []
-    total: int = 0
-
-
-class _ValueSet(msgspec.Struct):
-    expansion: _Contains
-
-
 def split_token(key: str, token: str) -> tuple[str, str]:
     system, _, code = token.partition("|")
     if not (system.strip() and code.strip()):
@@ -56,46 +55,67 @@ def site_catalog(site: Site, folder: Path, orders: Mapping[str, str]) -> Catalog
     """`folder` holds the site file; the files that it names are relative to it. `orders` are more codes."""
     if not orders and all(getattr(site, key) == getattr(Site(), key) for key in Site.__struct_fields__):
         return default_catalog()
-    shipped, vocabulary = shipped_definitions()
-    definitions = dict(shipped)
-    taken = shipped.keys() - replaceable_facts() if site.definitions else set()
-    for name in site.definitions:
-        own = _own_definitions(folder / name, taken, vocabulary)
-        definitions |= own
-        taken.update(own)
-    vocabulary = _with_aliases(site, vocabulary, definitions)
-    expanded = {
-        name: [t for file in files for t in _expansion(folder / file)] for name, files in site.value_sets.items()
-    }
-    added: dict[str, Mapping[str, Collection[str]]] = {
-        "codes": site.codes,
-        "value_sets": expanded,
-        "orders": {name: [token] for name, token in orders.items()},
-    }
-    for table, by_fact in added.items():
+    definitions = _all_definitions(site, folder)
+    vocabulary = _with_aliases(site, shipped_definitions()[1], definitions)
+    for table, by_fact in _added_codes(site, folder, orders).items():
         for name, tokens in by_fact.items():
             one_of(table, name, definitions)
             definitions[name] = _with_codes(table, name, definitions[name], tokens, vocabulary)
     for name, answers in site.answers.items():
-        one_of("answers", name, [fact for fact, each in definitions.items() if isinstance(each, Category)])
-        category = definitions[name]
-        assert isinstance(category, Category)
+        category = _category(name, definitions)
         if name == "care_setting":
             vocabulary = replace(vocabulary, settings=_with_answers(name, vocabulary.settings, answers, vocabulary))
         else:
             known = category.answers or (vocabulary.yes, vocabulary.no)
             definitions[name] = replace(category, answers=_with_answers(name, known, answers, vocabulary))
-    for name, days in site.windows.items():
-        one_of("windows", name, [*vocabulary.windows, *definitions])
-        if not days > 0:
-            raise InputError(f"windows.{name}: must be a number of days above 0")
-    for search in site.searches.off:
-        one_of("searches.off", search, SEARCHES.keys() - {"conditions"})
-    for search in site.searches.accept_withheld:
-        one_of("searches.accept_withheld", search, SEARCHES)
+    _check_windows(site.windows, [*vocabulary.windows, *definitions])
+    _check_searches(site.searches)
     vocabulary = replace(vocabulary, windows=vocabulary.windows | site.windows)
     zone = _zone(site.time_zone) if site.time_zone else None
     return Catalog(definitions, vocabulary, zone, site.windows, site.searches.off, site.searches.accept_withheld)
+
+
+def _all_definitions(site: Site, folder: Path) -> dict[str, Definition]:
+    """The shipped ones and the site's own."""
+    shipped, vocabulary = shipped_definitions()
+    definitions = dict(shipped)
+    if not site.definitions:
+        return definitions
+    taken = shipped.keys() - replaceable_facts()
+    for file in site.definitions:
+        own = _own_definitions(folder / file, taken, vocabulary)
+        definitions |= own
+        taken.update(own)
+    return definitions
+
+
+def _added_codes(site: Site, folder: Path, orders: Mapping[str, str]) -> dict[str, Mapping[str, Collection[str]]]:
+    """By the site file's table, and then by fact."""
+    expanded = {
+        name: [token for file in files for token in read_expansion(folder / file)]
+        for name, files in site.value_sets.items()
+    }
+    return {"codes": site.codes, "value_sets": expanded, "orders": {name: [token] for name, token in orders.items()}}
+
+
+def _category(name: str, definitions: Mapping[str, Definition]) -> Category:
+    categories = {fact: definition for fact, definition in definitions.items() if isinstance(definition, Category)}
+    one_of("answers", name, categories)
+    return categories[name]
+
+
+def _check_windows(windows: Mapping[str, float], allowed: Collection[str]) -> None:
+    for name, days in windows.items():
+        one_of("windows", name, allowed)
+        if not days > 0:
+            raise InputError(f"windows.{name}: must be a number of days above 0")
+
+
+def _check_searches(searches: Searches) -> None:
+    for search in searches.off:
+        one_of("searches.off", search, SEARCHES.keys() - {"conditions"})
+    for search in searches.accept_withheld:
+        one_of("searches.accept_withheld", search, SEARCHES)
 
 
 def _zone(name: str) -> ZoneInfo:
@@ -121,7 +141,8 @@ def _with_aliases(site: Site, vocabulary: Vocabulary, definitions: dict[str, Def
         one_of(f'systems."{uri}"', name, systems)
         systems[name] = replace(systems[name], uris=(*systems[name].uris, uri))
     spellings = dict(vocabulary.unit_spellings)
-    units = {unit for each in definitions.values() if isinstance(each, Quantity) for unit in (each.unit, *each.units)}
+    quantities = [definition for definition in definitions.values() if isinstance(definition, Quantity)]
+    units = {unit for quantity in quantities for unit in (quantity.unit, *quantity.units)}
     for spelling, unit in site.units.items():
         one_of(f'units."{spelling}"', unit, units)
         if not spelling.strip():
@@ -146,9 +167,8 @@ def _with_codes(
 ) -> Definition:
     key = f"{table}.{fact}"
     if isinstance(definition, History):
-        lists = [name for name in ("conditions", "procedures", "devices") if getattr(definition, name)]
-        lists = ["procedures"] if table == "orders" else lists
-        added = {name: _merged(key, getattr(definition, name), tokens, vocabulary) for name in lists or ["conditions"]}
+        lists = ["procedures"] if table == "orders" else _lists_in_use(definition)
+        added = {name: _merged(key, getattr(definition, name), tokens, vocabulary) for name in lists}
         return replace(definition, **added)
     if isinstance(definition, Drug):
         definition = replace(definition, names=(*definition.names, *(name for name in tokens if "|" not in name)))
@@ -156,9 +176,14 @@ def _with_codes(
     return replace(definition, codes=_merged(key, definition.codes, tokens, vocabulary))
 
 
+def _lists_in_use(history: History) -> list[str]:
+    """A site's code does not say what type of resource carries it, so it joins every list that the fact has."""
+    return [name for name in ("conditions", "procedures", "devices") if getattr(history, name)] or ["conditions"]
+
+
 def _with_answers(
-    name: str, known: tuple[Answer, ...], added: dict[str, tuple[str, ...]], vocabulary: Vocabulary
-) -> tuple[Answer, ...]:
+    name: str, known: tuple[AllowedAnswer, ...], added: dict[str, tuple[str, ...]], vocabulary: Vocabulary
+) -> tuple[AllowedAnswer, ...]:
     answers = {str(answer.value).lower(): answer for answer in known}
     diagnosed = any(answer.conditions for answer in known)
     for value, tokens in added.items():
@@ -172,23 +197,3 @@ def _with_answers(
             texts=(*answer.texts, *(token for token in tokens if "|" not in token)),
         )
     return tuple(answers.values())
-
-
-def _expansion(path: Path) -> list[str]:
-    try:
-        expansion = msgspec.json.decode(path.read_text("utf-8-sig"), type=_ValueSet).expansion
-    except OSError as error:
-        raise InputError(f"value_sets: {path}: {error.strerror}") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"value_sets: {path} must be a ValueSet with an expansion ($expand): {error}") from None
-    tokens = list(_flattened(expansion))
-    if not tokens or expansion.total > len(tokens):
-        raise InputError(f"value_sets: {path} holds {len(tokens)} of {expansion.total} codes; expand it in full")
-    return tokens
-
-
-def _flattened(parent: _Contains) -> Iterator[str]:
-    for child in parent.contains:
-        if child.system and child.code:
-            yield f"{child.system}|{child.code}"
-        yield from _flattened(child)

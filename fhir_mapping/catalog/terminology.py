@@ -25,6 +25,8 @@ Role = Literal[
 
 # ICD-9-CM has one URI for diagnoses and procedures, and without its dot 37.94 is 379.4.
 _ICD9_PROCEDURE = re.compile(r"\d\d(\.|$)")
+_ICD9_PROCEDURES = "icd9-procedure"
+_LONGEST_PREFIX = 10
 
 
 class Meaning(NamedTuple):
@@ -61,23 +63,26 @@ class Terminology:
         self._meanings: dict[tuple[str, str], list[Meaning]] = {}
         self.systems_used: dict[tuple[str, str], set[str]] = {}
         """By fact and resource type."""
+        self._by_prefix = {name for name, system in systems.items() if system.prefix}
         for meaning, codes in listings:
             for system, listed in codes.items():
-                name = self._names.get(system, system)
-                self._names.setdefault(system, name)
-                prefix = name in systems and systems[name].prefix
-                if listed and name != FACT_SYSTEM:
-                    role = "Condition" if meaning.role == "past" else meaning.role
-                    self.systems_used.setdefault((meaning.fact, role), set()).add(name)
-                for code in listed:
-                    procedure = name == "icd9" and (meaning.role == "Procedure" or _ICD9_PROCEDURE.match(code))
-                    key = ("icd9-procedure" if procedure else name, _undotted(code) if prefix else code)
-                    self._meanings.setdefault(key, []).append(meaning)
+                self._add(meaning, system, listed)
         self._families = {
             uri: (name, *systems[name].also) if name in systems else (name,) for uri, name in self._names.items()
         }
         """By URI, our name for a system, and those of the systems whose codes it shares."""
-        self._by_prefix = {name for name, system in systems.items() if system.prefix}
+
+    def _add(self, meaning: Meaning, system: str, codes: tuple[str, ...]) -> None:
+        """A system that the vocabulary does not know goes by its URI."""
+        name = self._names.setdefault(system, system)
+        if codes and name != FACT_SYSTEM:
+            role = "Condition" if meaning.role == "past" else meaning.role
+            self.systems_used.setdefault((meaning.fact, role), set()).add(name)
+        for code in codes:
+            is_procedure = name == "icd9" and (meaning.role == "Procedure" or _ICD9_PROCEDURE.match(code))
+            table = _ICD9_PROCEDURES if is_procedure else name
+            spelling = _undotted(code) if name in self._by_prefix else code
+            self._meanings.setdefault((table, spelling), []).append(meaning)
 
     def systems_of(self, concept: Concept) -> set[str]:
         """Those of a concept's systems in which we have codes, by our names."""
@@ -102,23 +107,32 @@ class Terminology:
     def meanings(self, concept: Concept, procedure: bool = False) -> list[Meaning]:
         """Of every coding; within a coding, the most specific code first. Look-alikes are already left out."""
         found: list[Meaning] = []
-        lookup = self._meanings.get
         for coding in concept.coding:
             families = self._families.get(coding.system or "")
             if families is None or coding.code is None:
                 continue
             if families[0] not in self._by_prefix:
-                found += lookup((families[0], coding.code.strip()), ())
-                continue
-            code = _undotted(coding.code)
-            if procedure and families[0] == "icd9":
-                families = ("icd9-procedure",)
-            for length in range(min(len(code), 10), 0, -1):
-                for family in families:
-                    found += lookup((family, code[:length]), ())
-        if len(found) > 1 and (excluded := {meaning.fact for meaning in found if meaning.role == "excludes"}):
-            return [meaning for meaning in found if meaning.fact not in excluded or meaning.role == "excludes"]
+                found += self._meanings.get((families[0], coding.code.strip()), ())
+            elif procedure and families[0] == "icd9":
+                found += self._of_prefixes((_ICD9_PROCEDURES,), coding.code)
+            else:
+                found += self._of_prefixes(families, coding.code)
+        return _without_look_alikes(found) if len(found) > 1 else found
+
+    def _of_prefixes(self, systems: tuple[str, ...], written: str) -> list[Meaning]:
+        code = _undotted(written)
+        found: list[Meaning] = []
+        for length in range(min(len(code), _LONGEST_PREFIX), 0, -1):
+            for system in systems:
+                found += self._meanings.get((system, code[:length]), ())
         return found
+
+
+def _without_look_alikes(meanings: list[Meaning]) -> list[Meaning]:
+    excluded = {meaning.fact for meaning in meanings if meaning.role == "excludes"}
+    if not excluded:
+        return meanings
+    return [meaning for meaning in meanings if meaning.fact not in excluded or meaning.role == "excludes"]
 
 
 def _undotted(code: str) -> str:

@@ -167,7 +167,7 @@ def test_drugs(name, drug, expected):
 )
 def test_a_narrow_class_lies_within_its_wider_one(name, wider):
     definition, terminology = CATALOG.definitions[name], CATALOG.terminology
-    assert [each for each in definition.names if wider not in CATALOG.drug_names.find([each])] == []
+    assert [drug for drug in definition.names if wider not in CATALOG.drug_names.find([drug])] == []
     for system, codes in definition.codes.items():
         for code in codes:
             coded = Concept((Coding(terminology.search_uri(system), code),))

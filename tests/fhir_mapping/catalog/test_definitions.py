@@ -31,7 +31,7 @@ def codes_in(system):
 
 def facts_shown_by(row):
     concept = Concept((Coding(row["system"], row["code"]),))
-    meanings = [each for procedure in (False, True) for each in CATALOG.terminology.meanings(concept, procedure)]
+    meanings = [meaning for procedure in (False, True) for meaning in CATALOG.terminology.meanings(concept, procedure)]
     return {meaning.fact for meaning in meanings if meaning.role not in ("excludes", "maybe")}
 
 
