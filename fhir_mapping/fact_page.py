@@ -60,7 +60,8 @@ def _sources(catalog: Catalog, name: str) -> Iterator[str]:
     if included := catalog.members[name][1:]:
         yield "includes " + ", ".join(f"`{member}`" for member in included)
     if name in DERIVED:
-        yield "derived" + "".join(f"{', ' if at else ' from '}`{each}`" for at, each in enumerate(DERIVED[name].inputs))
+        inputs = ", ".join(f"`{fact}`" for fact in DERIVED[name].inputs)
+        yield f"derived from {inputs}" if inputs else "derived"
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Time as an argument: when we ask, which stretch of time a fact is about, and what was true in it."""
 
 from collections.abc import Iterable
+from enum import Enum, auto
 from math import inf
 from typing import Literal
 
@@ -11,6 +12,18 @@ from fhir_mapping.fhir.resources import Resource
 from fhir_mapping.times import DAY, HOUR, Span
 
 NEVER = Span(inf, inf)
+
+BROAD_CODE = Fact(reason=Missing.UNMAPPED, note="an entry may mean it, but its code is too broad to say")
+MALFORMED = Fact(reason=Missing.UNREADABLE, note="an entry is malformed")
+UNCONFIRMED = Fact(reason=Missing.NOT_RECORDED, note="on the chart, but not confirmed")
+_DATES_UNCLEAR = Fact(reason=Missing.NOT_RECORDED, note="on the chart, but its dates do not settle it")
+
+
+class Truth(Enum):
+    YES = auto()
+    NO = auto()
+    MAYBE = auto()
+    """The dates are too vague to tell."""
 
 
 class Moment(Struct, frozen=True):
@@ -41,17 +54,27 @@ class Episode(Struct, gc=False):
     is_history: bool = False
     """Coded as "history of"."""
 
+    @property
+    def written_begin(self) -> Span | None:
+        """The beginning, if the chart gives a date that can be shown."""
+        return self.begin if self.begin.text else None
+
+
+def surely_happened(span: Span, time: float, moment: Moment) -> bool:
+    """Whether something was before `time`, however vague its date."""
+    if span.end <= time:
+        return True
+    if span.start > time or time != moment.time:
+        return False
+    # What is on the chart has happened by now, if dated today or not at all. Earlier times get no such benefit.
+    return moment.current or span.end == inf or span.end - span.start <= DAY + HOUR
+
 
 def happened(span: Span, time: float, moment: Moment) -> bool | None:
     """Whether something was before `time`, or None if its date is too vague to tell."""
-    if span.end <= time:
+    if surely_happened(span, time, moment):
         return True
-    if span.start > time:
-        return False
-    # What is on the chart has happened by now, if dated today or not at all. Earlier times get no such benefit.
-    if time == moment.time and (moment.current or span.end == inf or span.end - span.start <= DAY + HOUR):
-        return True
-    return None
+    return False if span.start > time else None
 
 
 def ended_undated(begin: Span, last_updated: float, moment: Moment) -> Span:
@@ -59,50 +82,60 @@ def ended_undated(begin: Span, last_updated: float, moment: Moment) -> Span:
     return Span(min(begin.start, last_updated), min(last_updated, moment.time if moment.current else inf))
 
 
-def holds(episode: Episode, window: Window, moment: Moment, ever: bool = False) -> bool | None:
-    begin, end = episode.begin, NEVER if ever else episode.end
+def holds(episode: Episode, window: Window, moment: Moment, ever: bool = False) -> Truth:
+    """`ever` is for what stays true once it has happened, such as a stroke."""
+    begin = episode.begin
     if begin.start > moment.time:
-        return False
-    began = happened(begin, window.end, moment)
-    if began is False and not episode.may_predate:
-        return False
+        return Truth.NO
+    began = surely_happened(begin, window.end, moment)
+    if not began and begin.start > window.end and not episode.may_predate:
+        return Truth.NO
     if ever and window.during:
-        if begin.end < window.start:
-            return False
-        return True if began and begin.start >= window.start and not episode.may_predate else None
+        return _happened_during(episode, window, began)
+    end = NEVER if ever else episode.end
     since = window.start if window.during else window.end
     if end.end <= since:
-        return False
+        return Truth.NO
     began_since = window.during and begin.start >= since
-    return True if began and (end.start > since or began_since) else None
+    return Truth.YES if began and (end.start > since or began_since) else Truth.MAYBE
+
+
+def _happened_during(event: Episode, window: Window, by_its_end: bool) -> Truth:
+    if event.begin.end < window.start:
+        return Truth.NO
+    if by_its_end and event.begin.start >= window.start and not event.may_predate:
+        return Truth.YES
+    return Truth.MAYBE
 
 
 def verdict(episodes: Iterable[Episode], window: Window, moment: Moment, ever: bool = False) -> Fact | None:
     """Yes if any episode holds, missing if one may, and None if none does."""
-    sure: list[tuple[float, str, Episode]] = []
+    sure: list[Episode] = []
     doubts: list[Fact] = []
     for episode in episodes:
-        answer = holds(episode, window, moment, ever)
-        if answer and not episode.doubt:
-            sure.append((episode.begin.start, episode.resource.source, episode))
-        elif answer is not False:
-            doubt = episode.doubt or _DATES_UNCLEAR
-            # What was written down in the window may well be from then, unless its code says "past" or "in place".
-            is_standing = episode.is_history or (episode.doubt is BROAD_CODE and not answer)
-            time = episode.begin if window.during and episode.begin.text and not is_standing else None
-            doubts.append(Fact(reason=doubt.reason, note=doubt.note, source=episode.resource.source, time=time))
-    # By time and then by id, so that the order of the resources cannot matter.
+        truth = holds(episode, window, moment, ever)
+        if truth is Truth.YES and not episode.doubt:
+            sure.append(episode)
+        elif truth is not Truth.NO:
+            doubts.append(_doubt_about(episode, window, truth))
     if sure:
-        _, source, episode = max(sure, key=lambda found: found[:2])
-        return Fact(True, time=episode.begin if episode.begin.text else None, source=source)
+        latest = max(sure, key=in_time_order)
+        return Fact(True, time=latest.written_begin, source=latest.resource.source)
     return weightiest(doubts) if doubts else None
+
+
+def in_time_order(episode: Episode) -> tuple[float, str]:
+    """By time and then by id, so that the order of the resources cannot matter."""
+    return episode.begin.start, episode.resource.source
+
+
+def _doubt_about(episode: Episode, window: Window, truth: Truth) -> Fact:
+    doubt = episode.doubt or _DATES_UNCLEAR
+    # What was written down in the window may well be from then, unless its code says "past" or "in place".
+    is_standing = episode.is_history or (doubt is BROAD_CODE and truth is Truth.MAYBE)
+    time = episode.written_begin if window.during and not is_standing else None
+    return Fact(reason=doubt.reason, note=doubt.note, source=episode.resource.source, time=time)
 
 
 def weightiest(doubts: Iterable[Fact]) -> Fact:
     return min(doubts, key=lambda doubt: (not doubt.time, doubt.reason, doubt.source))
-
-
-_DATES_UNCLEAR = Fact(reason=Missing.NOT_RECORDED, note="on the chart, but its dates do not settle it")
-BROAD_CODE = Fact(reason=Missing.UNMAPPED, note="an entry may mean it, but its code is too broad to say")
-MALFORMED = Fact(reason=Missing.UNREADABLE, note="an entry is malformed")
-UNCONFIRMED = Fact(reason=Missing.NOT_RECORDED, note="on the chart, but not confirmed")

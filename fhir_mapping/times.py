@@ -1,7 +1,8 @@
 """FHIR dates as intervals: `2021-05` is all of May, and cannot be put before or after 10 May."""
 
 import re
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from calendar import monthrange
+from datetime import UTC, date, datetime, tzinfo
 from math import inf
 from typing import Any
 
@@ -49,24 +50,23 @@ def parse_time(text: Any, zone: tzinfo) -> Span:
 
     Raises ValueError for anything else.
     """
-    if type(text) is str:
-        if len(text) > 10 and text[4] == "-":
-            moment = datetime.fromisoformat(text)
-            time = (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
-            if 1 < moment.year < 9999:
-                return Span(time, time, text)
-            return _far(time, text)
-        if match := _DATE.fullmatch(text):
-            first, last = _days(*match.groups())
-            start = datetime(first.year, first.month, first.day, tzinfo=zone).timestamp()
-            end = datetime(last.year, last.month, last.day, 23, 59, 59, tzinfo=zone).timestamp() + 1 - TICK
-            return Span(start, end, text) if 1 < first.year < 9999 else _far(start, text)
-    raise ValueError("not a FHIR date")
+    if type(text) is not str:
+        raise ValueError("not a FHIR date")
+    if len(text) > 10 and text[4] == "-":
+        moment = datetime.fromisoformat(text)
+        time = (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+        return Span(time, time, text) if 1 < moment.year < 9999 else _placeholder(moment.year)
+    if not (match := _DATE.fullmatch(text)):
+        raise ValueError("not a FHIR date")
+    first, last = _days(*match.groups())
+    start = datetime(first.year, first.month, first.day, tzinfo=zone).timestamp()
+    end = datetime(last.year, last.month, last.day, 23, 59, 59, tzinfo=zone).timestamp() + 1 - TICK
+    return Span(start, end, text) if 1 < first.year < 9999 else _placeholder(first.year)
 
 
-def _far(time: float, text: str) -> Span:
+def _placeholder(year: int) -> Span:
     """Databases write year 1 for "no date" and year 9999 for "no end"."""
-    return UNDATED if text < "1" else Span(inf, inf)
+    return UNDATED if year == 1 else Span(inf, inf)
 
 
 def _days(year: str, month: str | None, day: str | None) -> tuple[date, date]:
@@ -75,10 +75,11 @@ def _days(year: str, month: str | None, day: str | None) -> tuple[date, date]:
     first = date(int(year), int(month), int(day or 1))
     if day:
         return first, first
-    return first, (first + timedelta(31)).replace(day=1) - timedelta(1) if first.month < 12 else first.replace(day=31)
+    return first, first.replace(day=monthrange(first.year, first.month)[1])
 
 
 def whole_months(earlier: float, later: float, zone: tzinfo) -> int:
     """Calendar months completed between two days, as birthdays are counted."""
     first, last = datetime.fromtimestamp(earlier, zone), datetime.fromtimestamp(later, zone)
-    return (last.year - first.year) * 12 + last.month - first.month - (last.day < first.day)
+    months = (last.year - first.year) * 12 + last.month - first.month
+    return months - 1 if last.day < first.day else months

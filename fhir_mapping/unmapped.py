@@ -3,19 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import repeat
 from typing import NamedTuple
 
-from fhir_mapping.catalog.catalog import ENCOUNTER_CLASS
+from fhir_mapping.catalog.catalog import ENCOUNTER_CLASS, Catalog
 from fhir_mapping.chart.chart import Chart
 from fhir_mapping.chart.index import is_real
 from fhir_mapping.fact import Missing
 from fhir_mapping.fhir import datatypes
-from fhir_mapping.fhir.resources import Observation, decode_components
+from fhir_mapping.fhir.resources import Observation, Valued, decode_components
 from fhir_mapping.mapper import Facts
 from fhir_mapping.readers.medication_products import UNIDENTIFIED
 from fhir_mapping.readers.medications import DRUG_TYPES
+from fhir_mapping.readers.observation_candidates import NOT_RESULTS
 from fhir_mapping.readers.observation_values import has_value, read_value, unit_of
-from fhir_mapping.readers.observations import NOT_RESULTS
 
 NO_CODE = "(no code)"
 
@@ -42,28 +43,34 @@ def _token(concept: datatypes.Concept) -> tuple[str, str]:
 
 
 def _codes(facts: Facts) -> Iterator[Unread]:
-    """Codes in systems that we do not know, and those whose wording suggests a fact. Other codes in a standard system
-    are simply other things."""
-    catalog = facts.catalog
     for kind in ("Observation", "Condition", "Procedure", "Device"):
         for code, count in Counter(_codes_in(facts.chart, kind)).items():
             with suppress(ValueError):
-                concept = datatypes.concept(code or b"{}")
-                if catalog.terminology.meanings(concept, procedure=kind == "Procedure"):
-                    continue
-                resembles = (
-                    [] if kind == "Observation" else sorted(m.fact for m in facts.records.sounds_like(concept, kind))
-                )
-                if resembles or _STANDARD.isdisjoint(catalog.terminology.systems_of(concept)):
-                    yield from [Unread(kind, *_token(concept), *resembles[:1])] * count
+                if found := _unread_code(facts, kind, datatypes.concept(code or b"{}")):
+                    yield from repeat(found, count)
+
+
+def _unread_code(facts: Facts, kind: str, concept: datatypes.Concept) -> Unread | None:
+    """A code in a system that we do not know, or whose wording suggests a fact. Other codes in a standard system are
+    simply other things."""
+    terminology = facts.catalog.terminology
+    if terminology.meanings(concept, procedure=kind == "Procedure"):
+        return None
+    if kind != "Observation" and (resembles := facts.records.sounds_like(concept, kind)):
+        return Unread(kind, *_token(concept), min(meaning.fact for meaning in resembles))
+    if _STANDARD.isdisjoint(terminology.systems_of(concept)):
+        return Unread(kind, *_token(concept))
+    return None
 
 
 def _codes_in(chart: Chart, kind: str) -> Iterator[bytes]:
-    if kind != "Observation":
-        yield from (
-            bytes(each.type if kind == "Device" else each.code) for each in chart.resources[kind] if is_real(each)
-        )
-        return
+    if kind == "Observation":
+        return _result_codes(chart)
+    entries = filter(is_real, chart.resources[kind])
+    return (bytes(entry.type if kind == "Device" else entry.code) for entry in entries)
+
+
+def _result_codes(chart: Chart) -> Iterator[bytes]:
     for observation in filter(_is_result, chart.observations):
         with suppress(ValueError):
             parts = [observation, *(decode_components(observation.component) if observation.component else ())]
@@ -79,28 +86,40 @@ def _values(facts: Facts) -> Iterator[Unread]:
         # Its results are searched for one kind of code, and any other is no fault of the mapping.
         if name == "block_on_ecg":
             continue
-        for resource, part in (pair for result in results for pair in result.parts):
-            if not (_is_result(resource) and has_value(part)):
-                continue
-            reason = read_value(facts.catalog, name, part).reason
-            if reason is Missing.UNKNOWN_UNIT and part.valueQuantity:
-                amount = datatypes.amount(part.valueQuantity)
-                yield Unread("unit", unit_of(amount)[-1], amount.unit or "", name)
-            elif reason is Missing.UNMAPPED and part.valueCodeableConcept:
-                concept = datatypes.concept(part.valueCodeableConcept)
-                token, display = _token(concept)
-                yield Unread("answer", (concept.text or token) if token == NO_CODE else token, display, name)
-            elif reason is Missing.UNMAPPED and type(part.valueString) is str:
-                yield Unread("answer", part.valueString, "", name)
+        for result in results:
+            for resource, part in result.parts:
+                if _is_result(resource) and has_value(part):
+                    yield from _unread_value(facts.catalog, name, part)
+
+
+def _unread_value(catalog: Catalog, name: str, part: Valued) -> Iterator[Unread]:
+    reason = read_value(catalog, name, part).reason
+    if reason is Missing.UNKNOWN_UNIT and part.valueQuantity:
+        amount = datatypes.amount(part.valueQuantity)
+        yield Unread("unit", unit_of(amount)[-1], amount.unit or "", name)
+    elif reason is Missing.UNMAPPED and part.valueCodeableConcept:
+        concept = datatypes.concept(part.valueCodeableConcept)
+        token, display = _token(concept)
+        if token == NO_CODE and concept.text:
+            token = concept.text
+        yield Unread("answer", token, display, name)
+    elif reason is Missing.UNMAPPED and type(part.valueString) is str:
+        yield Unread("answer", part.valueString, "", name)
 
 
 def _drugs(facts: Facts) -> Iterator[Unread]:
-    for resource in (each for kind in DRUG_TYPES for each in facts.chart.resources[kind] if is_real(each)):
-        product = facts.drugs.products.of(resource)
-        if UNIDENTIFIED in product.classes:
-            tokens = [token for concept in product.concepts if (token := _token(concept)[0]) != NO_CODE]
-            names = [text for concept in product.concepts for text in concept.wording()]
-            yield Unread("drug", tokens[0] if tokens else NO_CODE, names[-1] if names else "")
+    for kind in DRUG_TYPES:
+        for resource in filter(is_real, facts.chart.resources[kind]):
+            product = facts.drugs.products.of(resource)
+            if UNIDENTIFIED in product.classes:
+                yield _unread_drug(product.concepts)
+
+
+def _unread_drug(concepts: list[datatypes.Concept]) -> Unread:
+    """By its first code and its last name."""
+    tokens = [token for token, _ in map(_token, concepts) if token != NO_CODE]
+    names = [text for concept in concepts for text in concept.wording()]
+    return Unread("drug", tokens[0] if tokens else NO_CODE, names[-1] if names else "")
 
 
 def _classes(facts: Facts) -> Iterator[Unread]:

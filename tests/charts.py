@@ -133,7 +133,7 @@ def encounter(kind="AMB", start=0.02, end=None, **fields):
 
 def bundle(*resources, next_page=False, **fields):
     links = {"link": [{"relation": "next", "url": "http://127.0.0.1/fhir?page=2"}]} if next_page else {}
-    return {"resourceType": "Bundle", "entry": [{"resource": each} for each in resources]} | links | fields
+    return {"resourceType": "Bundle", "entry": [{"resource": entry} for entry in resources]} | links | fields
 
 
 def outcome(severity="warning", code="suppressed", epic=None):
@@ -144,7 +144,7 @@ def outcome(severity="warning", code="suppressed", epic=None):
 def facts_of(*resources, as_of=None, index=None, catalog=None, discharge=False):
     """Facts now, or looking back to `as_of`, from resources read as files are."""
     catalog = catalog or default_catalog()
-    has_patient = any(each.get("resourceType") == "Patient" for each in resources)
+    has_patient = any(entry.get("resourceType") == "Patient" for entry in resources)
     chart = Export(catalog, read_resources([bundle(*resources, *([] if has_patient else [patient()]))])).chart()
     time = parse_time(as_of or ago(0), catalog.zone).end
     facts = Facts(chart, Moment(time, discharge, current=as_of is None))
@@ -178,4 +178,4 @@ def heart_failure_chart(**changes):
         "beta_blocker": order("bisoprolol 5 mg tablet"),
         "acei": order("ramipril 5 mg capsule"),
     } | changes
-    return [each for each in entries.values() if each is not None]
+    return [entry for entry in entries.values() if entry is not None]

@@ -28,6 +28,13 @@ class Reaction(NamedTuple):
     """What happened, if the entry says."""
 
 
+class Stops(NamedTuple):
+    medical: list[Reaction]
+    """The entries that speak against the class."""
+    any_unexplained: bool
+    """A prescription was stopped with no reason."""
+
+
 class Reactions:
     def __init__(self, records: ChartIndex, drugs: Drugs) -> None:
         self._records = records
@@ -46,24 +53,23 @@ class Reactions:
         return _UNKNOWN_ALLERGEN if UNIDENTIFIED in self._by_class else NO
 
     def stopped(self, name: str) -> Fact:
-        explained, unexplained = self._stops(name)
-        if explained:
-            return Fact(True, source=min(reaction.source for reaction in explained))
-        return _UNEXPLAINED if unexplained else NO
+        stops = self._stops(name)
+        if stops.medical:
+            return Fact(True, source=min(reaction.source for reaction in stops.medical))
+        return _UNEXPLAINED if stops.any_unexplained else NO
 
     def kind(self, name: str) -> Fact:
         """The gravest of all that was recorded against the class. It is a cough only if every entry says so."""
-        reactions = self._allergies_to(name) + self._stops(name)[0]
+        reactions = self._allergies_to(name) + self._stops(name).medical
         if not reactions:
             return Fact("none")
         for reaction in reactions:
             if any(map(self._is_angioedema, reaction.signs)):
                 return Fact("angioedema", source=reaction.source)
         source = min(reaction.source for reaction in reactions)
-        described = [set(self._words(sign)) for reaction in reactions for sign in reaction.signs]
         if not all(reaction.signs for reaction in reactions):
             return Fact(reason=Missing.NOT_RECORDED, source=source, note="the reaction is not described")
-        only_cough = all(COUGH in words and ADVERSE not in words for words in described)
+        only_cough = all(self._is_only_cough(sign) for reaction in reactions for sign in reaction.signs)
         return Fact("cough" if only_cough else "other", source=source)
 
     def _allergies_to(self, name: str) -> list[Reaction]:
@@ -114,30 +120,35 @@ class Reactions:
                 classes = self._coded_reactions(concept)
                 if REACTION in self._words(concept):
                     classes |= identified(self._catalog, [concept]).classes - {UNIDENTIFIED}
-                for condition in filter(self._counts, conditions) if classes else ():
-                    yield condition, classes, [concept] if self._describes(concept) else []
+                if not classes:
+                    continue
+                signs = [concept] if self._describes(concept) else []
+                for condition in filter(self._counts, conditions):
+                    yield condition, classes, signs
 
     def _describes(self, concept: datatypes.Concept) -> bool:
         return self._is_angioedema(concept) or not {COUGH, ADVERSE}.isdisjoint(self._words(concept))
 
-    def _stops(self, name: str) -> tuple[list[Reaction], bool]:
-        """The entries that speak against the class, and whether a prescription was stopped with no reason."""
-        explained, unexplained = [], False
+    def _stops(self, name: str) -> Stops:
+        medical, any_unexplained = [], False
         for entry in self._drugs.entries(name):
             try:
                 status = status_of(entry)
-                is_ruled_out = status == "on-hold" or bool(entry.doNotPerform and status == "active")
-                if not (is_ruled_out or status in _ENDED_EARLY or entry.statusReason) or status == "entered-in-error":
+                if not _is_interrupted(entry, status):
                     continue
-                written = entry.statusReason or entry.reasonEnded or entry.reasonNotTaken
-                reasons = datatypes.as_list(datatypes.concepts(written)) if written else []
-                if is_ruled_out or not all(map(self._is_clerical, reasons)):
-                    explained.append(Reaction(entry.source, reasons))
-                elif status == "stopped" and not reasons and not self._drugs.is_for_the_ward(entry):
-                    unexplained = True
+                reasons = _reasons_for_stopping(entry)
             except ValueError:
-                unexplained = True
-        return explained, unexplained
+                any_unexplained = True
+                continue
+            if _is_held_or_forbidden(entry, status) or not all(map(self._is_clerical, reasons)):
+                medical.append(Reaction(entry.source, reasons))
+            elif status == "stopped" and not reasons and not self._drugs.home.is_for_the_ward(entry):
+                any_unexplained = True
+        return Stops(medical, any_unexplained)
+
+    def _is_only_cough(self, sign: datatypes.Concept) -> bool:
+        words = self._words(sign)
+        return COUGH in words and ADVERSE not in words
 
     def _is_clerical(self, reason: datatypes.Concept) -> bool:
         """A reason that we cannot place is taken to be a medical one."""
@@ -159,3 +170,18 @@ class Reactions:
             if not records.moment.current and records.time(entry.recordedDate).start > records.moment.time:
                 return False
         return is_real(entry)
+
+
+def _is_interrupted(entry: Resource, status: str) -> bool:
+    if status == "entered-in-error":
+        return False
+    return status in _ENDED_EARLY or bool(entry.statusReason) or _is_held_or_forbidden(entry, status)
+
+
+def _is_held_or_forbidden(entry: Resource, status: str) -> bool:
+    return status == "on-hold" or (status == "active" and bool(entry.doNotPerform))
+
+
+def _reasons_for_stopping(entry: Resource) -> list[datatypes.Concept]:
+    written = entry.statusReason or entry.reasonEnded or entry.reasonNotTaken
+    return datatypes.as_list(datatypes.concepts(written)) if written else []

@@ -8,6 +8,7 @@ from fhir_mapping.catalog.catalog import Lists
 from fhir_mapping.catalog.schema import History
 from fhir_mapping.chart.index import ChartIndex, status_of
 from fhir_mapping.fact import NO, NOT_FETCHED, NOT_RECORDED, Fact, Missing
+from fhir_mapping.fhir.resources import Resource
 from fhir_mapping.readers.episodes import episodes_of
 from fhir_mapping.timeline import Episode, Window, verdict, weightiest
 from fhir_mapping.times import DAY, UNDATED, Span, instant
@@ -63,20 +64,27 @@ def _what_absence_means(records: ChartIndex, lists: Lists) -> Fact:
 
 def _open_orders(records: ChartIndex, name: str, or_sounds_like: bool = False) -> Iterator[Span]:
     """When each request for a procedure or a test was placed, if it is being signed or is open and not a year old."""
-    signing = records.chart.drafts["ServiceRequest"]
     for member in records.catalog.members[name]:
         for mention in records.orders.get(member, ()):
-            for order in () if mention.doubt and not or_sounds_like else mention.resources:
+            if mention.doubt and not or_sounds_like:
+                continue
+            for order in mention.resources:
                 with suppress(ValueError):
-                    records.check(order)
-                    written = order.authoredOn or order.orderedOn
-                    placed = records.time(written) if written else UNDATED
-                    if any(order is draft for draft in signing):
-                        yield instant(records.moment.time)
-                    elif status_of(order) in _OPEN and order.intent not in ("proposal", "option"):
-                        due = written or order.occurrenceDateTime
-                        if placed.start <= records.moment.time and _within_a_year(records, due):
-                            yield placed
+                    if placed := _open_since(records, order):
+                        yield placed
+
+
+def _open_since(records: ChartIndex, order: Resource) -> Span | None:
+    """Raises ValueError."""
+    records.check(order)
+    now = records.moment.time
+    written = order.authoredOn or order.orderedOn
+    placed = records.time(written) if written else UNDATED
+    if any(order is draft for draft in records.chart.drafts["ServiceRequest"]):
+        return instant(now)
+    if status_of(order) not in _OPEN or order.intent in ("proposal", "option") or placed.start > now:
+        return None
+    return placed if _within_a_year(records, written or order.occurrenceDateTime) else None
 
 
 def _within_a_year(records: ChartIndex, text: object) -> bool:
@@ -89,7 +97,9 @@ def planned_since(records: ChartIndex, name: str) -> list[float]:
     placed = [time.start for time in _open_orders(records, name)] if records.orders else []
     for member in records.catalog.members[name]:
         for mention in records.mentions.get(member, ()):
-            for procedure in () if mention.doubt else mention.resources:
+            if mention.doubt:
+                continue
+            for procedure in mention.resources:
                 with suppress(ValueError):
                     if procedure.status == "preparation" and _within_a_year(records, procedure.performedDateTime):
                         placed.append(-inf)

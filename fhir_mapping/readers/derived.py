@@ -1,8 +1,8 @@
 """Facts that are worked out from the Patient, from dates or from other facts."""
 
+from calendar import FRIDAY, MONDAY
 from collections.abc import Callable
 from datetime import datetime
-from itertools import combinations
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,11 +12,11 @@ from fhir_mapping.catalog.schema import Quantity
 from fhir_mapping.catalog.units import tidy
 from fhir_mapping.fact import NOT_FETCHED, NOT_RECORDED, Fact, Missing
 from fhir_mapping.readers import conditions
-from fhir_mapping.readers.formulas import FORMULAS, Formula
+from fhir_mapping.readers.formulas import FORMULAS, kdigo_stage, rose_within_48_hours
 from fhir_mapping.readers.observation_values import quantity_fact
 from fhir_mapping.readers.observations import coded_as, series
-from fhir_mapping.timeline import MALFORMED, Window, holds
-from fhir_mapping.times import DAY, HOUR, TICK, Span, whole_months
+from fhir_mapping.timeline import MALFORMED, Truth, Window, holds
+from fhir_mapping.times import DAY, TICK, Span, whole_months
 
 if TYPE_CHECKING:
     from fhir_mapping.mapper import Facts
@@ -38,15 +38,14 @@ def _number(facts: "Facts", name: str, low: float, high: float, time: Span | Non
 
 
 def _by_formula(facts: "Facts", name: str, window: Window) -> Fact:
-    formula: Formula = FORMULAS[name]
+    formula = FORMULAS[name]
     lead = facts.select(formula.inputs[0], window)
     if lead.value is None:
         return replace(lead, unit=None, bounds=None)
     others = Window(window.end)
     if formula.simultaneous and lead.time:
-        others = Window(
-            min(lead.time.end + _ONE_RECORDING, max(window.end, lead.time.end)), lead.time.start - _ONE_RECORDING
-        )
+        until = min(lead.time.end + _ONE_RECORDING, max(window.end, lead.time.end))
+        others = Window(until, lead.time.start - _ONE_RECORDING)
     inputs = [lead, *[facts.select(other, others) for other in formula.inputs[1:]]]
     for other, fact in zip(formula.inputs, inputs, strict=True):
         if fact.value is None:
@@ -57,8 +56,10 @@ def _by_formula(facts: "Facts", name: str, window: Window) -> Fact:
 
 def _age(facts: "Facts", name: str, window: Window) -> Fact:
     patient, birth, zone = facts.chart.patient, facts.records.birth, facts.catalog.zone
-    if not (patient and birth):
-        return NOT_FETCHED if not patient else NOT_RECORDED if patient.birthDate is None else MALFORMED
+    if not patient:
+        return NOT_FETCHED
+    if not birth:
+        return NOT_RECORDED if patient.birthDate is None else MALFORMED
     youngest, oldest = (whole_months(born, window.end, zone) // 12 for born in (birth.end, birth.start))
     return _number(facts, name, youngest, oldest, None, patient.source)
 
@@ -73,7 +74,9 @@ def _sex(facts: "Facts", name: str, window: Window) -> Fact:
 def _heart_failure_months(facts: "Facts", name: str, window: Window) -> Fact:
     records, zone = facts.records, facts.catalog.zone
     episodes = [
-        e for e in conditions.episodes(records, "heart_failure") if not e.doubt and holds(e, window, facts.moment, True)
+        episode
+        for episode in conditions.episodes(records, "heart_failure")
+        if not episode.doubt and holds(episode, window, facts.moment, ever=True) is Truth.YES
     ]
     dated = [episode for episode in episodes if episode.begin.start != -inf]
     if not dated:
@@ -83,7 +86,7 @@ def _heart_failure_months(facts: "Facts", name: str, window: Window) -> Fact:
     # The day on which a diagnosis was written down, or the oldest on part of a list, may be long after the first.
     open_ended = first.may_predate or not facts.chart.whole("conditions")
     most = inf if open_ended else whole_months(first.begin.start, window.end, zone)
-    return _number(facts, name, least, most, first.begin if first.begin.text else None, first.resource.source)
+    return _number(facts, name, least, most, first.written_begin, first.resource.source)
 
 
 def _non_insulin_diabetes(facts: "Facts", name: str, window: Window) -> Fact:
@@ -104,26 +107,19 @@ def _kdigo_stage(facts: "Facts", name: str, window: Window) -> Fact:
     week = Window(min(window.end, facts.index.end + 7 * DAY), facts.index.end, "peak", during=True)
     if facts.select("dialysis", before).value:
         return Fact(reason=Missing.NOT_RECORDED, note="not staged on earlier dialysis")
-    if (dialysis := facts.select("dialysis", week)).value:
+    dialysis = facts.select("dialysis", week)
+    if dialysis.value:
         return replace(dialysis, value=3)
     baseline, peak = facts.select("creatinine", before), facts.peak("creatinine", window.end)
     if not (isinstance(baseline.value, float) and isinstance(peak.value, float)):
-        lacking = baseline if baseline.value is None else peak
-        when = "before" if lacking is baseline else "afterwards"
+        lacking, when = (baseline, "before") if baseline.value is None else (peak, "afterwards")
         return Fact(reason=lacking.reason, note=lacking.note or f"needs creatinine {when}")
     # The baseline stands for the value at the event, so the 48 hours count from there.
-    points = [(facts.index.end, baseline.value)]
-    points += [
-        (f.time.start, f.value)
-        for f in series(facts.records, "creatinine", week)
-        if f.time and isinstance(f.value, float)
-    ]
-    rose = any(
-        late - early <= 48 * HOUR and round(b - a, 3) >= 0.3 for (early, a), (late, b) in combinations(points, 2)
-    )
-    ratio = tidy(peak.value / baseline.value, 9)
-    injured = rose or ratio >= 1.5
-    stage = 3 if ratio >= 3 or (injured and peak.value >= 4) else 2 if ratio >= 2 else int(injured)
+    course = [(facts.index.end, baseline.value)]
+    for result in series(facts.records, "creatinine", week):
+        if result.time and isinstance(result.value, float):
+            course.append((result.time.start, result.value))
+    stage = kdigo_stage(baseline.value, peak.value, rose_within_48_hours(course))
     return Fact(stage, time=peak.time, source=peak.source)
 
 
@@ -140,7 +136,8 @@ def _off_hours(facts: "Facts", name: str, window: Window) -> Fact:
         return Fact(reason=Missing.UNMAPPED, note="the time is in UTC, and the site has set no time_zone")
     if name == "night":
         return Fact(not 7 <= local.hour < 23, time=event)
-    return Fact(not 7 <= local.weekday() * 24 + local.hour < 4 * 24 + 23, time=event)
+    is_working_week = (MONDAY, 7) <= (local.weekday(), local.hour) < (FRIDAY, 23)
+    return Fact(not is_working_week, time=event)
 
 
 DERIVED = {

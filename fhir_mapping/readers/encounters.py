@@ -1,7 +1,6 @@
 """Where the patient is: encounters, and the stay in hospital around a time."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from math import inf
@@ -14,12 +13,13 @@ from fhir_mapping.chart.index import ChartIndex, status_of
 from fhir_mapping.fact import NOT_FETCHED, NOT_RECORDED, Fact, Missing
 from fhir_mapping.fhir import datatypes
 from fhir_mapping.fhir.resources import Resource
-from fhir_mapping.timeline import NEVER, Episode, Window, ended_undated, holds
+from fhir_mapping.timeline import NEVER, Episode, Truth, Window, ended_undated, holds, in_time_order
 from fhir_mapping.times import DAY, UNDATED, Span
 
 _OPEN = ("in-progress", "arrived", "triaged", "onleave")
 _LONGEST_OPEN = 90 * DAY
 _BY_ACUITY = ("inpatient", "emergency", "outpatient")
+_UNREADABLE_CLASS = None
 
 
 class Visit(Struct, gc=False):
@@ -30,7 +30,9 @@ class Visit(Struct, gc=False):
         """HL7's discharge dispositions, such as `exp` (died) and `hosp` (hospice)."""
         with suppress(ValueError):
             if concept := datatypes.hospitalization(self.episode.resource.hospitalization).dischargeDisposition:
-                return {c.code for c in concept.coding if (c.system or "").endswith("/discharge-disposition")}
+                return {
+                    coding.code for coding in concept.coding if (coding.system or "").endswith("/discharge-disposition")
+                }
         return set()
 
 
@@ -40,77 +42,98 @@ class Stays:
         self._read: dict[Value | None, list[Visit]] = {}
 
     def setting(self, window: Window) -> Fact:
-        moment, chart = self._records.moment, self._records.chart
-        now = window.end == moment.time
-        if now and moment.discharge:
+        """The most acute setting of the encounters that were going on."""
+        moment = self._records.moment
+        if moment.discharge and window.end == moment.time:
             return Fact("inpatient")
-        for setting in (*_BY_ACUITY, None):
-            # A clinic visit is often opened before it starts or after it is closed.
-            visits = self._opened_in(setting) if now and setting == "outpatient" else []
-            if visits := visits or [visit for visit in self._visits(setting) if self._covers(visit, window.end)]:
-                begin, source = visits[-1].episode.begin, visits[-1].episode.resource.source
-                if setting is None:
-                    return Fact(reason=Missing.UNMAPPED, source=source)
-                return Fact(setting, time=begin if begin.text else None, source=source)
-        return NOT_RECORDED if chart.whole("encounters") else NOT_FETCHED
+        for setting in _BY_ACUITY:
+            if visits := self._going_on(setting, window.end):
+                episode = visits[-1].episode
+                return Fact(setting, time=episode.written_begin, source=episode.resource.source)
+        if visits := self._going_on(_UNREADABLE_CLASS, window.end):
+            return Fact(reason=Missing.UNMAPPED, source=visits[-1].episode.resource.source)
+        return self._none_found()
 
     def current(self) -> Visit | None:
         """The stay in hospital that is going on, or from which the patient is being discharged."""
         moment = self._records.moment
-        stays = self._stays(lambda visit: self._covers(visit, moment.time))
-        if stays or not moment.discharge:
-            return stays[0] if stays else None
+        if stays := self._going_on("inpatient", moment.time):
+            return stays[0]
+        if not moment.discharge:
+            return None
         # The encounter may be closed already, or be of a class that we cannot read.
-        for setting in ("inpatient", None):
-            visits = self._visits(setting)
-            recent = [v for v in visits if v.episode.begin.start <= moment.time <= v.episode.end.end + DAY]
-            if stays := self._opened_in(setting) or recent:
+        for setting in ("inpatient", _UNREADABLE_CLASS):
+            stays = self._opened_in(setting) or self._within_a_day(setting)
+            if stays:
                 return stays[-1]
         return None
 
     def why_no_stay(self) -> Fact:
         """`not-recorded` if the patient is known to be elsewhere, or the encounters show none."""
         moment = self._records.moment
-        setting = NOT_RECORDED if moment.discharge else self.setting(Window(moment.time))
-        if moment.discharge and not self._records.chart.whole("encounters"):
-            return NOT_FETCHED
+        if moment.discharge:
+            return self._none_found()
+        setting = self.setting(Window(moment.time))
         return NOT_RECORDED if setting.value else setting
 
     def around(self, event: Span) -> Visit | None:
         """The stay in hospital in which an event fell."""
-        stays = self._stays(lambda v: v.episode.begin.start <= event.end and event.start <= _surely_until(v))
-        return stays[-1] if stays else None
+        for stay in reversed(self.all()):
+            if stay.episode.begin.start <= event.end and event.start <= _surely_until(stay):
+                return stay
+        return None
 
     def is_for(self, name: str) -> bool:
         """Whether an encounter that is going on has one of a fact's codes as its type."""
+        moment = self._records.moment
         by_type: defaultdict[bytes, list[Resource]] = defaultdict(list)
         for encounter in self._records.chart.resources["Encounter"]:
-            if encounter.type and (encounter.status != "finished" or not self._records.moment.current):
+            if encounter.type and (encounter.status != "finished" or not moment.current):
                 by_type[bytes(encounter.type)].append(encounter)
-        meanings, now = self._records.catalog.terminology.meanings, self._records.moment.time
-        for types, same in by_type.items():
-            with suppress(ValueError):
-                typed = any(
-                    (name, "Procedure", True) in meanings(each) for each in datatypes.as_list(datatypes.concepts(types))
-                )
-                if typed and any(self._covers(visit, now) for visit in self._in_order(same)):
-                    return True
+        for types, encounters in by_type.items():
+            if not self._is_type_of(name, types):
+                continue
+            if any(self._covers(visit, moment.time) for visit in self._in_order(encounters)):
+                return True
         return False
+
+    def _is_type_of(self, name: str, types: bytes) -> bool:
+        try:
+            concepts = datatypes.as_list(datatypes.concepts(types))
+        except ValueError:
+            return False
+        terminology = self._records.catalog.terminology
+        return any((name, "Procedure", True) in terminology.meanings(concept) for concept in concepts)
 
     def all(self) -> list[Visit]:
         """Every stay in hospital, oldest first, whatever the moment."""
         return self._visits("inpatient")
 
     def last_ended(self) -> Visit | None:
-        stays = self._stays(lambda visit: visit.episode.end.end <= self._records.moment.time)
-        return stays[-1] if stays else None
+        for stay in reversed(self.all()):
+            if stay.episode.end.end <= self._records.moment.time:
+                return stay
+        return None
 
-    def _stays(self, condition: Callable[[Visit], bool]) -> list[Visit]:
-        return list(filter(condition, self._visits("inpatient")))
+    def _none_found(self) -> Fact:
+        return NOT_RECORDED if self._records.chart.whole("encounters") else NOT_FETCHED
+
+    def _going_on(self, setting: Value | None, time: float) -> list[Visit]:
+        # A clinic visit is often opened before it starts or after it is closed.
+        if setting == "outpatient" and time == self._records.moment.time and (opened := self._opened_in(setting)):
+            return opened
+        return [visit for visit in self._visits(setting) if self._covers(visit, time)]
+
+    def _within_a_day(self, setting: Value | None) -> list[Visit]:
+        """Those that have begun, and may not have been over a day ago."""
+        now = self._records.moment.time
+        return [
+            visit for visit in self._visits(setting) if visit.episode.begin.start <= now <= visit.episode.end.end + DAY
+        ]
 
     @cached_property
     def _encounters(self) -> dict[Value | None, list[Resource]]:
-        """By setting, which is None for a class that we cannot read."""
+        """By setting."""
         by_class: defaultdict[bytes, list[Resource]] = defaultdict(list)
         for encounter in self._records.chart.resources["Encounter"]:
             by_class[bytes(encounter.class_)].append(encounter)
@@ -119,7 +142,7 @@ class Stays:
             settings: set[Value | None] = set()
             with suppress(ValueError):
                 settings = self._records.catalog.coded_answers(ENCOUNTER_CLASS, self.class_of(same[0]))
-            by_setting[settings.pop() if len(settings) == 1 else None] += same
+            by_setting[settings.pop() if len(settings) == 1 else _UNREADABLE_CLASS] += same
         return by_setting
 
     def _visits(self, setting: Value | None) -> list[Visit]:
@@ -129,7 +152,9 @@ class Stays:
 
     def _opened_in(self, setting: Value | None) -> list[Visit]:
         opened = self._records.chart.encounter_id
-        return self._in_order([each for each in self._encounters[setting] if opened and each.id == opened])
+        if not opened:
+            return []
+        return self._in_order([encounter for encounter in self._encounters[setting] if encounter.id == opened])
 
     def _in_order(self, encounters: list[Resource]) -> list[Visit]:
         visits = []
@@ -137,10 +162,10 @@ class Stays:
             with suppress(ValueError):
                 if episode := self._episode(encounter):
                     visits.append(Visit(episode))
-        return sorted(visits, key=lambda visit: (visit.episode.begin.start, visit.episode.resource.source))
+        return sorted(visits, key=lambda visit: in_time_order(visit.episode))
 
     def _covers(self, visit: Visit, time: float) -> bool:
-        return bool(holds(visit.episode, Window(time), self._records.moment))
+        return holds(visit.episode, Window(time), self._records.moment) is Truth.YES
 
     def _episode(self, encounter: Resource) -> Episode | None:
         records, status = self._records, status_of(encounter)

@@ -1,6 +1,6 @@
 """When a Condition, Procedure or Device began and ended."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from math import inf
 
@@ -14,71 +14,105 @@ from fhir_mapping.timeline import MALFORMED, NEVER, UNCONFIRMED, Episode, ended_
 from fhir_mapping.times import DAY, TICK, UNDATED, Span
 
 _YEAR = 365.25 * DAY
+_ACUTE_AT_LEAST = 30 * DAY
 _OVER = frozenset({"resolved", "inactive", "remission"})
 _UNSURE = frozenset({"provisional", "differential", "unconfirmed"})
 
 
 def episodes_of(records: ChartIndex, mention: Mention) -> Iterator[Episode]:
-    read = {"Condition": _condition, "Procedure": _procedure, "Device": _device}[mention.kind]
-    definition = records.catalog.definitions[mention.meaning.fact]
-    lingers = DAY * definition.lingers_days if mention.kind == "Procedure" and isinstance(definition, History) else 0
-    acute = mention.kind == "Condition" and isinstance(definition, History) and definition.acute
     for resource in mention.resources:
         try:
-            episode = read(records, resource)
-            if episode:
-                episode.doubt = episode.doubt or mention.doubt
-                episode.is_history = mention.meaning.role == "past"
-                episode.may_predate |= episode.is_history
-                if lingers and not episode.may_predate and episode.end is not NEVER:
-                    last = episode.end if episode.end.text else episode.begin
-                    episode.end = Span(last.start + lingers, last.end + lingers)
-                if acute and episode.end is NEVER and episode.begin.end != inf:
-                    over = inf if "active" in datatypes.statuses(resource.clinicalStatus) else episode.begin.end + _YEAR
-                    episode.end = Span(episode.begin.end + 30 * DAY, over)
-                records.check(resource)
+            episode = _episode(records, mention, resource)
         except ValueError:
             episode = Episode(resource, UNDATED, doubt=MALFORMED)
         if episode:
             yield episode
 
 
+def _episode(records: ChartIndex, mention: Mention, resource: Resource) -> Episode | None:
+    """By the resource's own dates, and then by what its code and the fact's definition add. Raises ValueError."""
+    episode = _READERS[mention.kind](records, resource)
+    if not episode:
+        return None
+    records.check(resource)
+    episode.doubt = episode.doubt or mention.doubt
+    if mention.meaning.role == "past":
+        episode.is_history = episode.may_predate = True
+    definition = records.catalog.definitions[mention.meaning.fact]
+    if isinstance(definition, History):
+        if mention.kind == "Procedure" and definition.lingers_days:
+            episode.end = _end_of_sessions(episode, definition.lingers_days * DAY)
+        elif mention.kind == "Condition" and definition.acute:
+            episode.end = _end_of_acute_illness(episode)
+    return episode
+
+
+def _end_of_sessions(session: Episode, lingers: float) -> Span:
+    """Care such as dialysis goes on for a while after each session."""
+    if session.may_predate or session.end is NEVER:
+        return session.end
+    last = session.end if session.end.text else session.begin
+    return Span(last.start + lingers, last.end + lingers)
+
+
+def _end_of_acute_illness(illness: Episode) -> Span:
+    """If nobody closed it, it may be over after a month; after a year it is, unless marked active."""
+    if illness.end is not NEVER or illness.begin.end == inf:
+        return illness.end
+    is_active = "active" in datatypes.statuses(illness.resource.clinicalStatus)
+    return Span(illness.begin.end + _ACUTE_AT_LEAST, inf if is_active else illness.begin.end + _YEAR)
+
+
 def _condition(records: ChartIndex, condition: Resource) -> Episode:
     onset = _point(records, condition.onsetDateTime, condition.onsetPeriod, condition.onsetAge)
-    recorded = condition.recordedDate or condition.assertedDate or condition.dateRecorded
-    begin = onset or (records.time(recorded) if recorded else _during_encounter(records, condition))
+    begin = onset or _recorded(records, condition)
+    end = _abatement(records, condition, onset or UNDATED)
+    is_confirmed = _UNSURE.isdisjoint(datatypes.statuses(condition.verificationStatus))
+    return Episode(condition, begin, end, may_predate=not onset, doubt=None if is_confirmed else UNCONFIRMED)
+
+
+def _recorded(records: ChartIndex, condition: Resource) -> Span:
+    written = condition.recordedDate or condition.assertedDate or condition.dateRecorded
+    return records.time(written) if written else _during_encounter(records, condition)
+
+
+def _abatement(records: ChartIndex, condition: Resource, onset: Span) -> Span:
+    moment = records.moment
     end = _point(records, condition.abatementDateTime, condition.abatementPeriod, condition.abatementAge)
-    over = (
-        end
-        or condition.abatementBoolean
-        or condition.abatementString
-        or condition.abatementRange
-        or not _OVER.isdisjoint(datatypes.statuses(condition.clinicalStatus))
-    )
-    if over:
-        end = end or ended_undated(begin if onset else UNDATED, records.last_updated(condition), records.moment)
-        if end.start <= records.moment.time < end.end and records.moment.current:
-            end = Span(end.start, records.moment.time)
-    unsure = not _UNSURE.isdisjoint(datatypes.statuses(condition.verificationStatus))
-    return Episode(condition, begin, end or NEVER, may_predate=not onset, doubt=UNCONFIRMED if unsure else None)
+    if not end:
+        if not _is_over(condition):
+            return NEVER
+        end = ended_undated(onset, records.last_updated(condition), moment)
+    # A chart as it stands that says "resolved this month" means by now.
+    if moment.current and end.start <= moment.time < end.end:
+        return Span(end.start, moment.time)
+    return end
+
+
+def _is_over(condition: Resource) -> bool:
+    if condition.abatementBoolean or condition.abatementString or condition.abatementRange:
+        return True
+    return not _OVER.isdisjoint(datatypes.statuses(condition.clinicalStatus))
 
 
 def _point(records: ChartIndex, text: object, period: Raw, age: Raw) -> Span | None:
     """An onset or an abatement, in whichever form."""
     if text is not None:
-        return span if (span := records.time(text)) is not UNDATED else None
+        time = records.time(text)
+        return None if time is UNDATED else time
     if period:
         start, end = records.period(period)
         if start:
             return Span(start.start, (end or start).end, start.text)
-    if (
-        age
-        and records.birth
-        and (years := datatypes.amount(age)).value
-        and (years.code or years.unit) in ("a", "years")
-    ):
-        return Span(records.birth.start + years.value * _YEAR, records.birth.end + (years.value + 1) * _YEAR)
+    if age and records.birth:
+        return _year_of_life(records.birth, datatypes.amount(age))
     return None
+
+
+def _year_of_life(birth: Span, age: datatypes.Amount) -> Span | None:
+    if not age.value or (age.code or age.unit) not in ("a", "years"):
+        return None
+    return Span(birth.start + age.value * _YEAR, birth.end + (age.value + 1) * _YEAR)
 
 
 def encounter_of(records: ChartIndex, resource: Resource) -> Resource | None:
@@ -122,3 +156,10 @@ def _day_if_midnight(time: Span) -> Span:
 def _device(records: ChartIndex, device: Resource) -> Episode:
     in_use = status_of(device) in ("active", "available", "unknown")
     return Episode(device, UNDATED, doubt=None if in_use else UNCONFIRMED)
+
+
+_READERS: dict[str, Callable[[ChartIndex, Resource], Episode | None]] = {
+    "Condition": _condition,
+    "Procedure": _procedure,
+    "Device": _device,
+}

@@ -1,8 +1,12 @@
 """Published formulas, on plain numbers in each fact's own unit."""
 
 from collections.abc import Callable
+from itertools import combinations
 from math import sqrt
 from typing import Any, NamedTuple
+
+from fhir_mapping.catalog.units import tidy
+from fhir_mapping.times import HOUR
 
 
 class Formula(NamedTuple):
@@ -34,6 +38,24 @@ def egfr(creatinine: float, age: float, sex: str) -> float:
     return float(142 * min(ratio, 1) ** alpha * max(ratio, 1) ** -1.2 * 0.9938**age * factor)
 
 
+def rose_within_48_hours(course: list[tuple[float, float]]) -> bool:
+    """Whether creatinine rose by 0.3 mg/dL. `course` holds times and values, oldest first."""
+    for (earlier, before), (later, after) in combinations(course, 2):
+        if later - earlier <= 48 * HOUR and round(after - before, 3) >= 0.3:
+            return True
+    return False
+
+
+def kdigo_stage(baseline: float, peak: float, rose_quickly: bool) -> int:
+    """KDIGO 2012, by creatinine alone. Stage 0 is no injury."""
+    ratio = tidy(peak / baseline, 9)
+    if ratio < 1.5 and not rose_quickly:
+        return 0
+    if ratio >= 3 or peak >= 4:
+        return 3
+    return 2 if ratio >= 2 else 1
+
+
 def _indexed(measurement: float, surface: float) -> float:
     return measurement / surface
 
@@ -45,7 +67,9 @@ FORMULAS = {
     "egfr": Formula(("creatinine", "age", "sex"), egfr),
     "rr_interval": Formula(("heart_rate",), lambda rate: 60_000 / rate),
     "qtc": Formula(("qt_interval", "rr_interval"), lambda qt, rr: qt / (rr / 1000) ** (1 / 2), simultaneous=True),
-    "qtc_fridericia": Formula(("qt_interval", "rr_interval"), lambda qt, rr: qt / (rr / 1000) ** (1 / 3), True),
+    "qtc_fridericia": Formula(
+        ("qt_interval", "rr_interval"), lambda qt, rr: qt / (rr / 1000) ** (1 / 3), simultaneous=True
+    ),
     "la_volume_index": Formula(("la_volume", "body_surface_area"), _indexed),
     "av_area_index": Formula(("av_area", "body_surface_area"), _indexed),
     # Molar masses: urea, and its two nitrogen atoms.

@@ -3,34 +3,19 @@
 import re
 from math import inf
 
-from msgspec import Struct
-
 from fhir_mapping.chart.index import ChartIndex, status_of
 from fhir_mapping.fact import Fact, Missing
 from fhir_mapping.fhir import datatypes
 from fhir_mapping.fhir.resources import Resource
-from fhir_mapping.readers.medication_products import Products, is_local_route
+from fhir_mapping.readers.medication_dosages import Dosing, read_dosing
+from fhir_mapping.readers.medication_products import Products
 from fhir_mapping.timeline import MALFORMED, NEVER, UNCONFIRMED, Episode, ended_undated
 from fhir_mapping.times import DAY, HOUR, UNDATED, Span
 
 _NEVER_GIVEN = frozenset({"entered-in-error", "cancelled", "draft", "intended", "not-taken", "not-done"})
 _RUNNING = frozenset({"active", "in-progress"})
 _INJECTED = re.compile(r"inject|infus|intraven|\biv\b|drip", re.IGNORECASE)
-_DROPS = re.compile(r"\bdrops?\b[^.]{0,40}\b(eye|ear)s?\b|\b(eye|ear) drops?\b", re.IGNORECASE)
-_ON_A_SORE = re.compile(r"\bapply\b[^.]{0,40}\b(anal|anus|perianal|affected)\b", re.IGNORECASE)
-_DAYS_IN = {"h": 1 / 24, "d": 1, "wk": 7, "mo": 30.4375, "a": 365.25}
 AS_NEEDED = Fact(reason=Missing.NOT_RECORDED, note="ordered only as needed")
-
-
-class Dosing(Struct, gc=False):
-    """What a resource's dosages say together."""
-
-    routes: list[datatypes.Concept] = []
-    is_local: bool = False
-    as_needed: bool = False
-    start: Span | None = None
-    end: Span | None = None
-    days: float | None = None
 
 
 class Courses:
@@ -56,49 +41,33 @@ class Courses:
         if status in _NEVER_GIVEN or resource.negated or resource.intent in ("proposal", "option"):
             return None
         self._records.check(resource)
-        written = bytes(resource.dosageInstruction or resource.dosage)
-        if (dosing := self._dosings.get(written)) is None:
-            dosing = self._dosings[written] = self._dosing(datatypes.as_list(datatypes.dosages(written)))
+        dosing = self._dosing_of(resource)
         if dosing.is_local:
             return None
         if resource.resourceType == "MedicationAdministration":
             return self._administration(resource, status, lasts=HOUR if infused else DAY)
-        if infused:
-            described = (*dosing.routes, *self._products.of(resource).concepts)
-            if not any(_INJECTED.search(text) for concept in described for text in concept.wording()):
-                return None
+        if infused and not self._is_injected(resource, dosing):
+            return None
         return self._course(resource, status, dosing)
 
-    def _dosing(self, dosages: list[datatypes.Dosage]) -> Dosing:
-        if not dosages or all(map(self._is_local, dosages)):
-            return Dosing(is_local=bool(dosages))
-        repeats = [dosage.timing.repeat if dosage.timing else None for dosage in dosages]
-        periods = [self._records.ends(repeat.boundsPeriod) for repeat in repeats if repeat and repeat.boundsPeriod]
-        starts, ends = [start for start, _ in periods if start], [end for _, end in periods if end]
-        lengths = list(map(_days_of, repeats))
-        return Dosing(
-            routes=[dosage.route or datatypes.Concept(text=dosage.text) for dosage in dosages],
-            as_needed=all(map(_as_needed, dosages)),
-            start=min(starts, key=lambda span: span.start, default=None),
-            end=max(ends, key=lambda span: span.end) if ends and len(ends) == len(periods) else None,
-            days=None if None in lengths else sum(filter(None, lengths)),
-        )
+    def _dosing_of(self, resource: Resource) -> Dosing:
+        written = bytes(resource.dosageInstruction or resource.dosage)
+        if (dosing := self._dosings.get(written)) is None:
+            dosing = self._dosings[written] = read_dosing(self._records, written)
+        return dosing
 
-    def _is_local(self, dosage: datatypes.Dosage) -> bool:
-        """Of free text, little is believed: "keep an eye on your pulse" is no route."""
-        if dosage.text and _ON_A_SORE.search(dosage.text):
-            return True
-        if dosage.route:
-            return is_local_route(self._records.catalog, dosage.route)
-        return bool(_DROPS.search(dosage.text or ""))
+    def _is_injected(self, resource: Resource, dosing: Dosing) -> bool:
+        described = (*dosing.routes, *self._products.of(resource).concepts)
+        return any(_INJECTED.search(text) for concept in described for text in concept.wording())
 
     def _administration(self, resource: Resource, status: str, lasts: float) -> Episode:
         """A dose counts as therapy for a day, or for an hour where the fact is about infusions."""
         records = self._records
         period = resource.effectivePeriod or resource.effectiveTimePeriod
         start, end = records.period(period) if period else (None, None)
-        if (text := resource.effectiveDateTime or resource.effectiveTimeDateTime) is not None:
-            start = end = records.time(text)
+        given_at = resource.effectiveDateTime or resource.effectiveTimeDateTime
+        if given_at is not None:
+            start = end = records.time(given_at)
         begin = start or UNDATED
         if end:
             return Episode(resource, begin, Span(end.start + lasts, end.end + lasts))
@@ -106,44 +75,53 @@ class Courses:
         return Episode(resource, begin, NEVER if status in _RUNNING else over)
 
     def _course(self, resource: Resource, status: str, dosing: Dosing) -> Episode:
-        records, moment = self._records, self._records.moment
+        """Of an order or a statement. Each date comes from the most specific element that has one."""
+        records = self._records
         start, end = (
             records.period(resource.effectivePeriod) if resource.effectivePeriod else (dosing.start, dosing.end)
         )
-        validity = datatypes.dispense(resource.dispenseRequest).validityPeriod if resource.dispenseRequest else None
-        valid_from, valid_until = records.ends(validity) if validity else (None, None)
-
-        start = start or valid_from
-        if not start and (text := resource.effectiveDateTime or resource.authoredOn or resource.dateWritten):
-            start = records.time(text)
-        begin = start or (records.time(resource.dateAsserted) if resource.dateAsserted else UNDATED)
-
-        if not end and start and dosing.days is not None:
-            end = Span(start.start + DAY * dosing.days, start.end + DAY * dosing.days)
+        valid_from, valid_until = self._validity(resource)
+        start = start or valid_from or self._written(resource)
+        begin = start or self._asserted(resource)
         if resource.dateEnded:
             end = records.time(resource.dateEnded)
+        elif start and not end:
+            end = dosing.end_from(start)
         if status in _RUNNING:
-            # A prescription that has run out and is still listed as active may or may not be taken.
-            end = end or (Span(valid_until.end, inf) if valid_until else NEVER)
+            end = end or _end_of_active(valid_until)
         elif status == "unknown":
             end = end or valid_until or Span(begin.start, inf)
         else:
-            end = end or valid_until
-            undated = ended_undated(begin, records.last_updated(resource), moment)
-            # An order that was stopped early keeps the end that was planned.
-            if not end or end.start > undated.end or (moment.current and end.end > moment.time):
-                end = undated
-        doubt = AS_NEEDED if dosing.as_needed else UNCONFIRMED if resource.taken == "unk" else None
-        return Episode(resource, begin, end, may_predate=not start, doubt=doubt)
+            end = self._end_of_stopped(resource, begin, planned=end or valid_until)
+        return Episode(resource, begin, end, may_predate=not start, doubt=_doubt(resource, dosing))
+
+    def _validity(self, order: Resource) -> tuple[Span | None, Span | None]:
+        """From when until when the prescription can be dispensed."""
+        period = datatypes.dispense(order.dispenseRequest).validityPeriod if order.dispenseRequest else None
+        return self._records.ends(period) if period else (None, None)
+
+    def _written(self, resource: Resource) -> Span | None:
+        text = resource.effectiveDateTime or resource.authoredOn or resource.dateWritten
+        return self._records.time(text) if text else None
+
+    def _asserted(self, statement: Resource) -> Span:
+        return self._records.time(statement.dateAsserted) if statement.dateAsserted else UNDATED
+
+    def _end_of_stopped(self, resource: Resource, begin: Span, planned: Span | None) -> Span:
+        """An order that was stopped early keeps the end that was planned, so that holds only if it can have come."""
+        moment = self._records.moment
+        by_status = ended_undated(begin, self._records.last_updated(resource), moment)
+        if not planned or planned.start > by_status.end or (moment.current and planned.end > moment.time):
+            return by_status
+        return planned
 
 
-def _as_needed(dosage: datatypes.Dosage) -> bool:
-    """The flag alone, with no schedule, route or reason, is how some exports say that they have no dosage."""
-    return bool(dosage.asNeededCodeableConcept or (dosage.asNeededBoolean and (dosage.timing or dosage.route)))
+def _end_of_active(valid_until: Span | None) -> Span:
+    """A prescription that has run out and is still listed as active may or may not be taken."""
+    return Span(valid_until.end, inf) if valid_until else NEVER
 
 
-def _days_of(repeat: datatypes.Repeat | None) -> float | None:
-    """The length of a course that gives one, or of a single dose."""
-    if repeat and (duration := repeat.boundsDuration) and duration.value and duration.code in _DAYS_IN:
-        return duration.value * _DAYS_IN[duration.code]
-    return 1 if repeat and repeat.count == 1 else None
+def _doubt(resource: Resource, dosing: Dosing) -> Fact | None:
+    if dosing.as_needed:
+        return AS_NEEDED
+    return UNCONFIRMED if resource.taken == "unk" else None

@@ -44,21 +44,34 @@ class Products:
 
     def _referenced(self, link: datatypes.Reference, holder: Resource, depth: int) -> Iterator[datatypes.Concept]:
         yield datatypes.Concept(text=link.display)
-        medication = self._chart.medications.resolve(link.reference)
-        if link.reference and link.reference.startswith("#") and holder.contained:
-            medication = next(
-                (each for each in decode_resources(holder.contained) if each.id == link.reference[1:]), None
-            )
+        medication = self._medication(link, holder)
         if not medication or not depth:
             return
-        yield from (datatypes.concept(raw) for raw in (medication.code, medication.form) if raw)
-        for identifier in datatypes.identifiers(medication.identifier) if medication.identifier else ():
-            yield datatypes.Concept(text=identifier.value)
-        for ingredient in datatypes.ingredients(medication.ingredient) if medication.ingredient else ():
+        yield from _own_concepts(medication)
+        if not medication.ingredient:
+            return
+        for ingredient in datatypes.ingredients(medication.ingredient):
             if ingredient.itemCodeableConcept:
                 yield ingredient.itemCodeableConcept
             if ingredient.itemReference:
                 yield from self._referenced(ingredient.itemReference, holder, depth - 1)
+
+    def _medication(self, link: datatypes.Reference, holder: Resource) -> Resource | None:
+        if link.reference and link.reference.startswith("#") and holder.contained:
+            contained = decode_resources(holder.contained)
+            return next((resource for resource in contained if resource.id == link.reference[1:]), None)
+        return self._chart.medications.resolve(link.reference)
+
+
+def _own_concepts(medication: Resource) -> Iterator[datatypes.Concept]:
+    """Some exports name a drug only in its identifiers."""
+    if medication.code:
+        yield datatypes.concept(medication.code)
+    if medication.form:
+        yield datatypes.concept(medication.form)
+    if medication.identifier:
+        for identifier in datatypes.identifiers(medication.identifier):
+            yield datatypes.Concept(text=identifier.value)
 
 
 def is_local_route(catalog: Catalog, route: datatypes.Concept) -> bool:
@@ -73,14 +86,19 @@ def identified(catalog: Catalog, concepts: list[datatypes.Concept]) -> Product:
         named |= _named(catalog, concept, meanings)
         if meanings:
             look_alikes.update([meaning.fact for meaning in meanings if meaning.role == "excludes"])
-        if not named:
-            systems = catalog.terminology.systems_of(concept)
-            # ATC places every drug. RxNorm's products are too many to list, but their names give the ingredients.
-            if "atc" in systems or ("rxnorm" in systems and concept.wording()) or look_alikes:
-                named.add(OTHER_DRUG)
+        if not named and (look_alikes or _would_be_recognised(catalog, concept)):
+            named.add(OTHER_DRUG)
+    if not named:
+        return Product({UNIDENTIFIED}, concepts)
     if LOCAL_ROUTE in named:
         return Product(set(), concepts)
-    return Product(named - look_alikes - {OTHER_DRUG} if named else {UNIDENTIFIED}, concepts)
+    return Product(named - look_alikes - {OTHER_DRUG}, concepts)
+
+
+def _would_be_recognised(catalog: Catalog, concept: datatypes.Concept) -> bool:
+    """ATC places every drug. RxNorm's products are too many to list, but their names give the ingredients."""
+    systems = catalog.terminology.systems_of(concept)
+    return "atc" in systems or ("rxnorm" in systems and bool(concept.wording()))
 
 
 def _named(catalog: Catalog, concept: datatypes.Concept, meanings: list[Meaning]) -> set[str]:

@@ -17,7 +17,11 @@ _NUMBER = r"\d+(?:\.\d+|,(?!\d{3}(?!\d))\d+)?"
 _TYPED = re.compile(
     rf"(<=|>=|<|>)?\s*({_NUMBER})(?:\s*(?:-|\N{{EN DASH}}|to)\s*({_NUMBER}))?\s*([^\d\s,.].*|10[*^].*)?"
 )
+_LONGEST_TYPED = 80
 _FROM_TO = re.compile(r"[-/\N{EN DASH}]|\b(?:to|or|bis)\b", re.IGNORECASE)
+
+_Ends = tuple[datatypes.Amount | None, datatypes.Amount | None]
+"""The low and the high end of a value. A single number is both; an open end is None."""
 
 
 def has_value(part: Valued) -> bool:
@@ -30,7 +34,9 @@ def has_value(part: Valued) -> bool:
         or part.valueSampledData
         or part.valueAttachment
         or (part.dataAbsentReason and b"not-performed" not in bytes(part.dataAbsentReason))
-        or not (part.valueString is part.valueBoolean is part.valueInteger is None)
+        or part.valueString is not None
+        or part.valueBoolean is not None
+        or part.valueInteger is not None
     )
 
 
@@ -66,27 +72,49 @@ def quantity_fact(definition: Quantity, low: float, high: float) -> Fact:
 
 
 def _quantity(definition: Quantity, units: Units, part: Valued) -> Fact:
-    low: datatypes.Amount | None
-    high: datatypes.Amount | None
-    if part.valueQuantity:
-        low = high = datatypes.amount(part.valueQuantity)
-    elif part.valueRange:
-        low, high = (stated := datatypes.value_range(part.valueRange)).low, stated.high
-    elif type(part.valueInteger) is int:
-        low = high = datatypes.Amount(part.valueInteger)
-    elif type(part.valueString) is str and (typed := _TYPED.fullmatch(part.valueString.strip()[:80])):
-        comparator, first, second, unit = typed.groups()
-        low, high = (datatypes.Amount(float(n.replace(",", ".")), comparator, unit) for n in (first, second or first))
-    else:
+    stated = _stated_ends(part)
+    if stated is None:
         return _no_value(part)
-    if comparator := (low and low.comparator) or (high and high.comparator):
-        if comparator[0] not in "<>":
-            raise ValueError("unknown comparator")
-        low, high = (low, None) if comparator[0] == ">" else (None, high)
+    low, high = _opened_by_comparator(*stated)
     if not (low or high):
         raise ValueError("a range with no ends")
     least = _converted(low, units) if low else -inf
-    return quantity_fact(definition, least, least if high is low else _converted(high, units) if high else inf)
+    if high is low:
+        return quantity_fact(definition, least, least)
+    return quantity_fact(definition, least, _converted(high, units) if high else inf)
+
+
+def _stated_ends(part: Valued) -> _Ends | None:
+    if part.valueQuantity:
+        amount = datatypes.amount(part.valueQuantity)
+        return amount, amount
+    if part.valueRange:
+        stated = datatypes.value_range(part.valueRange)
+        return stated.low, stated.high
+    if type(part.valueInteger) is int:
+        amount = datatypes.Amount(part.valueInteger)
+        return amount, amount
+    return _typed_ends(part.valueString) if type(part.valueString) is str else None
+
+
+def _typed_ends(text: str) -> _Ends | None:
+    """Such as "<20 %" or "35-40%"."""
+    if not (typed := _TYPED.fullmatch(text.strip()[:_LONGEST_TYPED])):
+        return None
+    comparator, first, second, unit = typed.groups()
+    low, high = (float(number.replace(",", ".")) for number in (first, second or first))
+    return datatypes.Amount(low, comparator, unit), datatypes.Amount(high, comparator, unit)
+
+
+def _opened_by_comparator(low: datatypes.Amount | None, high: datatypes.Amount | None) -> _Ends:
+    comparator = (low and low.comparator) or (high and high.comparator)
+    if not comparator:
+        return low, high
+    if comparator.startswith(">"):
+        return low, None
+    if comparator.startswith("<"):
+        return None, high
+    raise ValueError("unknown comparator")
 
 
 def _converted(amount: datatypes.Amount, units: Units) -> float:
@@ -98,31 +126,38 @@ def _converted(amount: datatypes.Amount, units: Units) -> float:
 
 def _answer(catalog: Catalog, name: str, part: Valued) -> Fact:
     if part.valueCodeableConcept:
-        concept = datatypes.concept(part.valueCodeableConcept)
-        answers = catalog.coded_answers(name, concept)
-        if not answers:
-            return _between_classes(catalog, name, concept.wording())
-        if len(answers) > 1:
-            return Fact(reason=Missing.CONFLICTING, bounds=_class_bounds(answers))
-        (answer,) = answers
-        return Fact(reason=Missing.NOT_RECORDED, note="recorded as unknown") if answer is None else Fact(answer)
+        return _coded_answer(catalog, name, datatypes.concept(part.valueCodeableConcept))
     if part.valueQuantity:
         amount = datatypes.amount(part.valueQuantity)
-        if amount.comparator or amount.value is None:
-            return Fact(reason=Missing.BOUND_ONLY if amount.comparator else Missing.UNREADABLE)
-        typed = f"{amount.value:g}"
-    else:
-        typed = next((str(v) for v in (part.valueBoolean, part.valueInteger, part.valueString) if v is not None), "")
-    if not typed:
-        return _no_value(part)
-    answer = catalog.answer(name, typed)
-    return _between_classes(catalog, name, [typed]) if answer is None else Fact(answer)
+        if amount.comparator:
+            return Fact(reason=Missing.BOUND_ONLY)
+        if amount.value is None:
+            return Fact(reason=Missing.UNREADABLE)
+        return _typed_answer(catalog, name, f"{amount.value:g}")
+    values = (part.valueBoolean, part.valueInteger, part.valueString)
+    typed = next((str(value) for value in values if value is not None), "")
+    return _typed_answer(catalog, name, typed) if typed else _no_value(part)
+
+
+def _coded_answer(catalog: Catalog, name: str, concept: datatypes.Concept) -> Fact:
+    answers = catalog.coded_answers(name, concept)
+    if not answers:
+        return _between_classes(catalog, name, concept.wording())
+    if len(answers) > 1:
+        return Fact(reason=Missing.CONFLICTING, bounds=_class_bounds(answers))
+    (answer,) = answers
+    return Fact(reason=Missing.NOT_RECORDED, note="recorded as unknown") if answer is None else Fact(answer)
+
+
+def _typed_answer(catalog: Catalog, name: str, text: str) -> Fact:
+    answer = catalog.answer(name, text)
+    return _between_classes(catalog, name, [text]) if answer is None else Fact(answer)
 
 
 def _between_classes(catalog: Catalog, name: str, texts: list[str]) -> Fact:
     """Such as "NYHA II-III"."""
     for text in texts:
-        ends = _FROM_TO.split(text[:80])
+        ends = _FROM_TO.split(text[:_LONGEST_TYPED])
         if len(ends) == 2 and (bounds := _class_bounds({catalog.answer(name, end) for end in ends})):
             return Fact(reason=Missing.BOUND_ONLY, bounds=bounds)
     return Fact(reason=Missing.UNMAPPED)

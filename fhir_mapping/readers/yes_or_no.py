@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from fhir_mapping.catalog.schema import History
 from fhir_mapping.chart.index import ChartIndex
 from fhir_mapping.fact import NO_UNLESS_GIVEN, Fact, Missing, start_of
 from fhir_mapping.readers.observations import select_result, series
@@ -32,14 +33,16 @@ SUPPORT = {"hypotension": ("vasopressor", "inotrope", "iabp")}
 
 
 def with_signs(records: ChartIndex, name: str, window: Window, found: Fact) -> Fact:
-    for sign in () if found.value else SIGNS.get(name, ()):
+    """`found` is what the lists say. A recent result beyond a sign's limit overrules anything but a yes."""
+    if found.value:
+        return found
+    for sign in SIGNS.get(name, ()):
         for result in series(records, sign.fact, Window(window.end, window.end - sign.hours * HOUR)):
-            if isinstance(result.value, float) and not sign.below <= result.value <= sign.above:
-                if sign.proves:
-                    return Fact(True, time=result.time, source=result.source)
-                return Fact(
-                    reason=Missing.NOT_RECORDED, source=result.source, note="not coded, but a result suggests it"
-                )
+            if not isinstance(result.value, float) or sign.below <= result.value <= sign.above:
+                continue
+            if sign.proves:
+                return Fact(True, time=result.time, source=result.source)
+            return Fact(reason=Missing.NOT_RECORDED, source=result.source, note="not coded, but a result suggests it")
     return found
 
 
@@ -65,23 +68,45 @@ def _settled(found: Fact, own: Fact | None, answers: Collection[Fact]) -> Fact |
 
 
 def _given(records: ChartIndex, name: str, window: Window) -> Fact | None:
-    now = records.moment.time
-    ever = getattr(records.catalog.definitions[name], "lasts", None) == "ever"
+    """What the given answers say of the window, if anything."""
+    definition = records.catalog.definitions[name]
+    ever = isinstance(definition, History) and definition.lasts == "ever"
     # An answer stamped with the event's own time is about how things stood as it began.
-    so_far = Window(min(window.end + 2 * TICK, now))
+    so_far = Window(min(window.end + 2 * TICK, records.moment.time))
     answers = series(records, name, so_far)
-    if window.during:
-        standing = [] if ever else [each for each in answers if start_of(each) < window.start][-1:]
-        within = standing + [each for each in answers if start_of(each) >= window.start]
-        said = next((each for each in within if each.value), None)
-        if said and ever:
-            return Fact(reason=Missing.NOT_RECORDED, source=said.source, note="recorded, but not when it happened")
-        return said or (None if ever or not within else within[-1])
+    if not window.during:
+        return _standing_answer(records, name, so_far, answers, ever)
+    if ever:
+        return _event_since(answers, window.start)
+    return _state_since(answers, window.start)
+
+
+def _standing_answer(records: ChartIndex, name: str, so_far: Window, answers: list[Fact], ever: bool) -> Fact | None:
     latest = select_result(records, name, so_far)
     if answers and answers[-1].value and (ever or latest.reason is Missing.NOT_FETCHED):
         return answers[-1]
     if latest.source:
-        return None if latest.reason is Missing.STALE and answers[-1].value is False else latest
-    if (later := select_result(records, name, Window(now))).value:
+        is_stale_no = latest.reason is Missing.STALE and answers[-1].value is False
+        return None if is_stale_no else latest
+    later = select_result(records, name, Window(records.moment.time))
+    if later.value:
         return replace(later, value=None, time=None, reason=Missing.NOT_RECORDED, note="recorded later, with no onset")
     return None
+
+
+def _event_since(answers: list[Fact], start: float) -> Fact | None:
+    """A yes to "ever" has the date of the answer, not of the event."""
+    for answer in answers:
+        if answer.value and start_of(answer) >= start:
+            return Fact(reason=Missing.NOT_RECORDED, source=answer.source, note="recorded, but not when it happened")
+    return None
+
+
+def _state_since(answers: list[Fact], start: float) -> Fact | None:
+    """The first yes, or else the last answer. The one that stood at the start counts too."""
+    earlier = [answer for answer in answers if start_of(answer) < start]
+    counted = earlier[-1:] + [answer for answer in answers if start_of(answer) >= start]
+    for answer in counted:
+        if answer.value:
+            return answer
+    return counted[-1] if counted else None

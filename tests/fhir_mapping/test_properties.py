@@ -68,7 +68,9 @@ def test_future_erroneous_and_unrelated_entries(chart, extra):
 
 @for_all(charts, st.sampled_from(["Observation", "Condition", "MedicationRequest"]), st.integers(0, 6))
 def test_withholding_a_list_or_its_later_pages_never_makes_a_no(chart, kind, first_page):
-    rest, withheld = ([each for each in chart if (each["resourceType"] == kind) is wanted] for wanted in (False, True))
+    rest, withheld = (
+        [entry for entry in chart if (entry["resourceType"] == kind) is wanted] for wanted in (False, True)
+    )
     page = [bundle(*withheld[:first_page], next_page=True)] if first_page else []
     before, after = read(chart), read(rest + page)
     assert [key for key in KEYS if after[key].value is False and before[key].value is not False] == []

@@ -5,7 +5,7 @@ from tests.charts import *
 
 def body(age, sex, weight, height, creatinine):
     measured = [("29463-7", weight, "kg"), ("8302-2", height, "cm"), (CREATININE, creatinine, "mg/dL")]
-    return [patient(age, sex), *(observation(*each) for each in measured)]
+    return [patient(age, sex), *(observation(*values) for values in measured)]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,133 @@
+"""The results that could answer a fact: Observations, and diagnoses or procedures that state an answer."""
+
+from collections.abc import Iterator
+from math import inf
+
+from msgspec import Struct
+
+from fhir_mapping.catalog.schema import Category, Definition, Observed, Quantity
+from fhir_mapping.chart.index import ChartIndex, Result, status_of
+from fhir_mapping.fact import NOT_RECORDED, Fact
+from fhir_mapping.fhir.resources import Observation, Resource, Valued
+from fhir_mapping.readers.episodes import episodes_of
+from fhir_mapping.readers.observation_values import has_value
+from fhir_mapping.timeline import MALFORMED, Window, surely_happened
+from fhir_mapping.times import DAY, UNDATED, Span
+
+NOT_RESULTS = ("entered-in-error", "cancelled", "registered")
+# Of two results at one time, the higher rank is the later word.
+_RANKS = {"preliminary": 0, "unknown": 1, "final": 1, "amended": 2, "appended": 2, "corrected": 2}
+_ZONES_APART = 2 * DAY
+_OTHER_FORM = "~"
+_ADULT = 18 * 365.25 * DAY
+
+
+class Candidate(Struct, gc=False):
+    time: Span
+    resource: Observation | Resource
+    value: Valued | Fact
+    """An Observation's value is read only if the candidate is chosen."""
+    search: str
+    rank: int = 1
+    in_order: bool = False
+    """All that follow it are older, give or take their time zones."""
+
+
+def candidates_in(
+    records: ChartIndex, name: str, window: Window, latest_only: bool = False
+) -> tuple[list[Candidate], list[Candidate]]:
+    """The dated results in the window, and the undated. `latest_only` skips those that cannot be the latest."""
+    definition = records.catalog.definitions[name]
+    start = _counts_from(records, definition, window)
+    sources = [_observed(records, definition, result) for result in records.results.get(name, ())]
+    if isinstance(definition, Category) and name in records.mentions:
+        sources.append(_stated_by_codes(records, name, window))
+    dated, undated = [], []
+    oldest_needed = start
+    for source in sources:
+        for candidate in source:
+            time = candidate.time
+            if time is UNDATED:
+                undated.append(candidate)
+            elif time.start >= start and surely_happened(time, window.end, records.moment):
+                dated.append(candidate)
+                if latest_only and time.start > oldest_needed:
+                    oldest_needed = time.start
+            if candidate.in_order and time.end < oldest_needed - _ZONES_APART:
+                break
+    return dated, undated
+
+
+def _counts_from(records: ChartIndex, definition: Definition, window: Window) -> float:
+    """A child's height says nothing of the adult."""
+    if isinstance(definition, Quantity) and definition.adult_only and records.birth:
+        return max(window.start, records.birth.start + _ADULT - DAY)
+    return window.start
+
+
+def _written_time(pair: tuple[Observation, Valued]) -> str:
+    """Sorts results by local time without parsing it. Those in any other form sort as newest, so all are read."""
+    text = pair[0].effectiveDateTime
+    # The two hyphens of YYYY-MM-DD.
+    return text if type(text) is str and text[4:8:3] == "--" else _OTHER_FORM
+
+
+def _observed(records: ChartIndex, definition: Definition, result: Result) -> Iterator[Candidate]:
+    search = definition.search if isinstance(definition, Observed) and not result.given else "given_facts"
+    if not result.is_sorted:
+        result.parts.sort(key=_written_time, reverse=True)
+        result.is_sorted = True
+    for pair in result.parts:
+        resource, part = pair
+        try:
+            status = status_of(resource)
+            if status in NOT_RESULTS or not (part.valueQuantity or result.broken or has_value(part)):
+                continue
+            records.check(resource)
+            value = MALFORMED if result.broken else part
+            in_order = _written_time(pair) is not _OTHER_FORM
+            yield Candidate(_time_of(records, resource), resource, value, search, _RANKS[status], in_order)
+        except (ValueError, KeyError):
+            yield Candidate(_time_or_undated(records, resource), resource, MALFORMED, search)
+
+
+def _stated_by_codes(records: ChartIndex, name: str, window: Window) -> Iterator[Candidate]:
+    """A procedure states its answer for good, a diagnosis only until it is resolved."""
+    for mention in records.mentions.get(name, ()):
+        is_diagnosis = mention.kind == "Condition"
+        search = "conditions" if is_diagnosis else "procedures"
+        for episode in episodes_of(records, mention):
+            if is_diagnosis and episode.end.end <= window.end:
+                continue
+            if episode.doubt:
+                value = episode.doubt
+            elif is_diagnosis and episode.end.start <= window.end:
+                value = NOT_RECORDED
+            else:
+                value = Fact(mention.meaning.value)
+            yield Candidate(_no_later_than(episode.begin, records.moment.time), episode.resource, value, search)
+
+
+def _no_later_than(time: Span, now: float) -> Span:
+    """What is dated by an encounter that is still open has been written down by now."""
+    if time.end == inf and time is not UNDATED:
+        return Span(time.start, max(time.start, now), time.text)
+    return time
+
+
+def _time_of(records: ChartIndex, observation: Observation) -> Span:
+    if observation.effectiveDateTime is not None:
+        return records.time(observation.effectiveDateTime)
+    if observation.effectiveInstant is not None:
+        return records.time(observation.effectiveInstant)
+    start, end = records.period(observation.effectivePeriod) if observation.effectivePeriod else (None, None)
+    if start and end:
+        return Span(start.start, end.end, end.text)
+    return start or end or (records.time(observation.issued) if observation.issued else UNDATED)
+
+
+def _time_or_undated(records: ChartIndex, observation: Observation) -> Span:
+    try:
+        return _time_of(records, observation)
+    except ValueError:
+        return UNDATED
