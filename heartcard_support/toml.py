@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import inspect
 
 from heartcard_support.errors import InputError
 
@@ -27,32 +28,37 @@ def read_document(path: Path) -> dict[str, Any]:
 def read_toml(path: Path, shape: type[T]) -> T:
     document = read_document(path)
     try:
-        _check_keys(document, msgspec.inspect.type_info(shape), "")
+        _check_value(document, inspect.type_info(shape), "")
         return msgspec.convert(document, shape)
     except (InputError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _check_keys(value: Any, shape: msgspec.inspect.Type, place: str) -> None:
+def _check_value(value: Any, shape: inspect.Type, place: str) -> None:
     """msgspec's own errors name neither the allowed keys nor a table's key."""
-    inspect = msgspec.inspect
-    if isinstance(shape, inspect.StructType) and isinstance(value, dict):
-        fields = {field.encode_name: field.type for field in shape.fields}
-        for key, inner in value.items():
-            one_of(place or "the top level", key, fields)
-            _check_keys(inner, fields[key], f"{place}.{key}".lstrip("."))
-    elif isinstance(shape, inspect.UnionType) and isinstance(value, dict):
-        for table in (option for option in shape.types if isinstance(option, inspect.StructType) and not option.tag):
-            _check_keys(value, table, place)
-    elif isinstance(shape, inspect.DictType) and isinstance(value, dict):
-        for key, inner in value.items():
-            _check_keys(inner, shape.value_type, f"{place}.{key}")
-    elif isinstance(shape, inspect.LiteralType):
+    if isinstance(shape, inspect.LiteralType):
         one_of(place, value, [str(allowed) for allowed in shape.values])
     elif isinstance(shape, inspect.VarTupleType) and not isinstance(value, list):
         raise InputError(f"{place}: must be a list, in square brackets")
     elif isinstance(shape, inspect.FloatType) and type(value) not in (int, float):
         raise InputError(f"{place}: must be a number, without quotes")
+    elif isinstance(value, dict):
+        _check_table(value, shape, place)
+
+
+def _check_table(table: dict[str, Any], shape: inspect.Type, place: str) -> None:
+    if isinstance(shape, inspect.StructType):
+        fields = {field.encode_name: field.type for field in shape.fields}
+        for key, value in table.items():
+            one_of(place or "the top level", key, fields)
+            _check_value(value, fields[key], f"{place}.{key}".lstrip("."))
+    elif isinstance(shape, inspect.UnionType):
+        for option in shape.types:
+            if isinstance(option, inspect.StructType) and not option.tag:
+                _check_table(table, option, place)
+    elif isinstance(shape, inspect.DictType):
+        for key, value in table.items():
+            _check_value(value, shape.value_type, f"{place}.{key}")
 
 
 def one_of(key: str, given: Any, allowed: Collection[str]) -> None:
