@@ -1,57 +1,75 @@
 """From what a graph gave for a patient's rows to the estimate: its points, groups and risks, or a no comment."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from typing import Literal
 
-from models_onnx.estimate import Estimate, IfTypical, ItemPoints, Reason, Risk, no_comment
-from models_onnx.manifest import Manifest
-from models_onnx.ranges import Reach, Scored
+from models_onnx.estimate import Estimate, IfTypical, ItemPoints, PointRange, Reason, Risk, no_comment
+from models_onnx.manifest import CutOffs, Manifest
+from models_onnx.ranges import GraphOutputs, Reach
 
 ROUNDING = 1e-12
 """Outputs closer than this are the same."""
 
 Spans = list[tuple[float, float]]
+GroupsOrReason = tuple[str, ...] | Literal["missing-input", "in-doubt"]
+"""The groups that the answer covers, or why there is no answer."""
 
 
 def conclude(manifest: Manifest, reach: Reach, explain: bool, if_typical: tuple[IfTypical, ...] = ()) -> Estimate:
-    scored, swings = reach.scored, reach.swings
-    missing: tuple[str, ...] = ()
-    if swings:
-        telling = sorted(sorted(swings), key=swings.__getitem__, reverse=True)
-        missing = tuple([manifest.inputs[at].fact for at in telling if swings[at] > ROUNDING])
-    spans = [(min(column), max(column)) for column in zip(*scored.risks, strict=True)]
-    groups = _groups(manifest, spans, scored)
+    outputs = reach.outputs
+    missing = _most_telling_first(manifest, reach.swings) if reach.swings else ()
+    spans = [(min(column), max(column)) for column in zip(*outputs.risks, strict=True)]
+    groups = _groups(manifest, spans, outputs)
     if isinstance(groups, str):
         facts = missing if groups == "missing-input" else (None,)
         return no_comment(manifest, *[Reason(code=groups, fact=fact) for fact in facts])
-    least, most = (round(min(scored.totals)), round(max(scored.totals))) if scored.totals else (None, None)
-    past_table = most is not None and manifest.table_ends_at is not None and most > manifest.table_ends_at
-    risks = [
-        Risk(
-            outcome=output.outcome,
-            horizon_days=output.horizon_days,
-            risk=low if low == high and not past_table else None,
-            low=low,
-            high=high or output.zero_is_up_to or 0.0,
-            at_least=past_table,
-        )
-        for output, (low, high) in zip(manifest.outputs, spans, strict=True)
-    ]
+    points = points_low = points_high = None
+    past_table = False
+    if outputs.totals:
+        reached = PointRange(round(min(outputs.totals)), round(max(outputs.totals)))
+        past_table = manifest.table_ends_at is not None and reached.high > manifest.table_ends_at
+        if reached.low == reached.high:
+            points = reached.low
+        else:
+            points_low, points_high = reached
     return Estimate(
         model=manifest.id,
         version=manifest.version,
         evidence=manifest.evidence,
         status="answered",
-        points=least if least == most else None,
-        points_low=least if least != most else None,
-        points_high=most if least != most else None,
+        points=points,
+        points_low=points_low,
+        points_high=points_high,
         group=groups[0] if len(groups) == 1 else None,
         groups=groups if len(groups) > 1 else (),
-        risks=tuple(risks),
+        risks=_risks(manifest, spans, past_table),
         missing=missing,
         items=_items(manifest, reach) if explain and manifest.items else (),
         if_typical=if_typical,
     )
+
+
+def _most_telling_first(manifest: Manifest, swings: dict[int, float]) -> tuple[str, ...]:
+    """The missing inputs that can move the answer. Those that move it equally keep the manifest's order."""
+    positions = sorted(sorted(swings), key=swings.__getitem__, reverse=True)
+    return tuple([manifest.inputs[at].fact for at in positions if swings[at] > ROUNDING])
+
+
+def _risks(manifest: Manifest, spans: Spans, past_table: bool) -> tuple[Risk, ...]:
+    risks = []
+    for output, (low, high) in zip(manifest.outputs, spans, strict=True):
+        risks.append(
+            Risk(
+                outcome=output.outcome,
+                horizon_days=output.horizon_days,
+                risk=low if low == high and not past_table else None,
+                low=low,
+                high=high or output.zero_is_up_to or 0.0,
+                at_least=past_table,
+            )
+        )
+    return tuple(risks)
 
 
 def _items(manifest: Manifest, reach: Reach) -> tuple[ItemPoints, ...]:
@@ -59,22 +77,35 @@ def _items(manifest: Manifest, reach: Reach) -> tuple[ItemPoints, ...]:
     return tuple([ItemPoints(item=item.label, low=round(min(seen)), high=round(max(seen))) for item, seen in items])
 
 
-def _groups(manifest: Manifest, spans: Spans, scored: Scored) -> tuple[str, ...] | Literal["missing-input", "in-doubt"]:
-    """The groups that the answer covers, or why there is no answer."""
-    if cut := manifest.cut_offs:
-        sides = {
-            "low"
-            if cut.low is not None and risk <= cut.low
-            else "high"
-            if cut.high is not None and risk >= cut.high
-            else ""
-            for risk in spans[cut.output]
-        }
-        return "missing-input" if len(sides) > 1 else "in-doubt" if "" in sides else tuple(sides)
-    if not (groups := manifest.groups):
+def _groups(manifest: Manifest, spans: Spans, outputs: GraphOutputs) -> GroupsOrReason:
+    if manifest.cut_offs:
+        return _side_of_cut_offs(manifest.cut_offs, *spans[manifest.cut_offs.output])
+    groups = manifest.groups
+    if not groups:
         return ()
-    reached = scored.totals if groups.output is None else spans[groups.output]
-    if groups.output is None and groups.without_items:
-        reached = (scored.points @ [item.label not in groups.without_items for item in manifest.items]).tolist()
+    reached: Sequence[float]
+    if groups.output is not None:
+        reached = spans[groups.output]
+    elif groups.without_items:
+        reached = (outputs.points @ [item.label not in groups.without_items for item in manifest.items]).tolist()
+    else:
+        reached = outputs.totals
     covered = groups.names[bisect_right(groups.edges, min(reached)) : bisect_right(groups.edges, max(reached)) + 1]
-    return "missing-input" if len(covered) == len(groups.names) > 1 else covered
+    if len(covered) > 1 and len(covered) == len(groups.names):
+        return "missing-input"
+    return covered
+
+
+def _side_of_cut_offs(cut_offs: CutOffs, lowest: float, highest: float) -> GroupsOrReason:
+    side = _side(cut_offs, lowest)
+    if side != _side(cut_offs, highest):
+        return "missing-input"
+    return (side,) if side else "in-doubt"
+
+
+def _side(cut_offs: CutOffs, risk: float) -> str | None:
+    if cut_offs.low is not None and risk <= cut_offs.low:
+        return "low"
+    if cut_offs.high is not None and risk >= cut_offs.high:
+        return "high"
+    return None

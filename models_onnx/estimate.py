@@ -74,7 +74,7 @@ class Estimate(PublicStruct, frozen=True, kw_only=True):
     items: tuple[ItemPoints, ...] = ()
     if_typical: tuple[IfTypical, ...] = ()
     rates_withheld: bool = False
-    """The model's rates do not suit the moment. Said of a no comment too, so that entering a value cannot show them."""
+    """The model's rates do not suit the moment. Set on a no comment too, so that entering a value cannot show them."""
 
     @property
     def point_range(self) -> PointRange | None:

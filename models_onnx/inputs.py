@@ -18,7 +18,7 @@ from models_onnx.ranges import Options, Row
 # What no further test could change comes first.
 _GRAVEST_FIRST = ("outside-population", "out-of-range", "missing-input")
 
-_SET_ASIDE = Fact(reason=Missing.STALE)
+_TOO_OLD = Fact(reason=Missing.STALE)
 
 
 class FactSource(Protocol):
@@ -30,7 +30,7 @@ class _Choices(dict[Any, float]):
         return nan
 
 
-class Column:
+class InputColumn:
     """One input, with all that does not depend on the patient worked out."""
 
     def __init__(self, given: Input, manifest: Manifest, catalog: Catalog) -> None:
@@ -40,9 +40,7 @@ class Column:
         self._choices = given.choices
         self._gives_range = manifest.missing == "range"
         self._in_bands = bool(manifest.items) or manifest.stepwise
-        self._probes: Sequence[float] = range(len(given.choices)) or given.probes or (nan,)
-        if self._gives_range and given.probes and not (self._in_bands or given.choices):
-            self._probes = _spread(min(given.probes), max(given.probes))
+        self._probes = self._probes_for(given)
         self.number: Callable[[Any], float] = float
         """From a fact's value to the graph's. NaN for a choice that the model does not know."""
         if given.choices:
@@ -52,6 +50,16 @@ class Column:
         units = catalog.units.get(FactKey.parse(given.fact).name)
         if units and given.unit and units.scale(given.unit) != (1, 0):
             self.number = partial(units.write, unit=given.unit)
+
+    def _probes_for(self, given: Input) -> Sequence[float]:
+        """What a wholly missing value is tried as."""
+        if given.choices:
+            return range(len(given.choices))
+        if not given.probes:
+            return (nan,)
+        if self._gives_range and not self._in_bands:
+            return _spread(min(given.probes), max(given.probes))
+        return given.probes
 
     def options(self, bounds: Bounds | None) -> Sequence[float]:
         """What a missing value is tried as. Nothing, if its bounds hold no value that the model supports."""
@@ -86,7 +94,7 @@ def _spread(low: float, high: float) -> list[float]:
 
 class Inputs:
     def __init__(self, manifest: Manifest, catalog: Catalog) -> None:
-        self.columns = [Column(given, manifest, catalog) for given in manifest.inputs]
+        self.columns = [InputColumn(given, manifest, catalog) for given in manifest.inputs]
         self._stepwise = manifest.stepwise
         # With little known, a model's own way with gaps would give the cohort's rate as this patient's.
         limit = len(self.columns) - 1 if manifest.most_missing is None else manifest.most_missing
@@ -100,14 +108,17 @@ class Inputs:
         row: list[float] = []
         options = {}
         for column in self.columns:
-            fact = _SET_ASIDE if column.fact in too_old else facts[column.fact]
+            fact = _TOO_OLD if column.fact in too_old else facts[column.fact]
             value = fact.value
             if value is None and column.no_if_known and facts[column.no_if_known].value is not None:
                 value = False
             if value is None:
-                number, options[len(row)] = nan, column.options(bounds_of(fact))
-            elif not column.least <= (number := column.number(value)) <= column.most:
-                objections.append(Reason(code="out-of-range", fact=column.fact))
+                number = nan
+                options[len(row)] = column.options(bounds_of(fact))
+            else:
+                number = column.number(value)
+                if not column.least <= number <= column.most:
+                    objections.append(Reason(code="out-of-range", fact=column.fact))
             row.append(number)
         if options:
             objections += self._gap_objections(options)

@@ -16,11 +16,11 @@ FORMAT_VERSION = 1
 Evidence = Literal["published", "cohort", "simulated"]
 
 
-class Part(Strict, frozen=True, kw_only=True, omit_defaults=True):
+class ManifestPart(Strict, frozen=True, kw_only=True, omit_defaults=True):
     pass
 
 
-class Input(Part, frozen=True, kw_only=True):
+class Input(ManifestPart, frozen=True, kw_only=True):
     fact: str
     """A fact's key, such as `hemoglobin` or `hemoglobin@baseline`, or a table's own column."""
     unit: str | None = None
@@ -40,7 +40,7 @@ class Input(Part, frozen=True, kw_only=True):
     """Of each choice in training, for noticing drift."""
 
 
-class Output(Part, frozen=True, kw_only=True):
+class Output(ManifestPart, frozen=True, kw_only=True):
     outcome: Annotated[str, Meta(pattern=r"^\w+$")]
     label: str
     """As a card says it: "sudden death"."""
@@ -51,14 +51,14 @@ class Output(Part, frozen=True, kw_only=True):
     """The upper end of the published interval for a table's 0%, given as `high` so that nobody reads "never"."""
 
 
-class Item(Part, frozen=True, kw_only=True):
+class Item(ManifestPart, frozen=True, kw_only=True):
     """One line of a points score."""
 
     label: str
     facts: tuple[str, ...]
 
 
-class Criterion(Part, frozen=True, kw_only=True):
+class Criterion(ManifestPart, frozen=True, kw_only=True):
     """Something that a patient must be for the model to apply."""
 
     fact: str
@@ -70,7 +70,7 @@ class Criterion(Part, frozen=True, kw_only=True):
     """An exclusion that applies when the chart shows it. Otherwise a missing fact means no comment."""
 
 
-class Timing(Part, frozen=True, kw_only=True):
+class Timing(ManifestPart, frozen=True, kw_only=True):
     """How recent the inputs must be, in whole days. One that is older counts as missing.
 
     These limits are set by whoever made the package, and are shown as not being the source's.
@@ -85,7 +85,7 @@ class Timing(Part, frozen=True, kw_only=True):
     """Inputs with an age limit of their own, in place of both limits above."""
 
 
-class Groups(Part, frozen=True, kw_only=True):
+class Groups(ManifestPart, frozen=True, kw_only=True):
     names: tuple[str, ...]
     edges: tuple[float, ...]
     """Where each group after the first begins: in points if `output` is absent, else in that output's risk."""
@@ -95,7 +95,7 @@ class Groups(Part, frozen=True, kw_only=True):
     """Items whose points do not count towards the group."""
 
 
-class CutOffs(Part, frozen=True, kw_only=True):
+class CutOffs(ManifestPart, frozen=True, kw_only=True):
     """The reject option. Risks up to `low` are group `low`, risks from `high` are group `high`, and those between
     are in doubt. An absent side is closed."""
 
@@ -107,13 +107,13 @@ class CutOffs(Part, frozen=True, kw_only=True):
     output: int = 0
 
 
-class Interval(Part, frozen=True, kw_only=True):
+class Interval(ManifestPart, frozen=True, kw_only=True):
     value: float
     low: float | None = None
     high: float | None = None
 
 
-class Performance(Part, frozen=True, kw_only=True):
+class Performance(ManifestPart, frozen=True, kw_only=True):
     """One evaluation on patients that the fit did not see. The first in a manifest is the headline."""
 
     population: str
@@ -127,7 +127,7 @@ class Performance(Part, frozen=True, kw_only=True):
     observed_to_expected: Interval | None = None
 
 
-class Provenance(Part, frozen=True, kw_only=True):
+class Provenance(ManifestPart, frozen=True, kw_only=True):
     source: str
     """Short, for a card: the paper, or the cohort."""
     years: str | None = None
@@ -144,7 +144,7 @@ class Provenance(Part, frozen=True, kw_only=True):
     holds_patient_rows: bool = False
 
 
-class Manifest(Part, frozen=True, kw_only=True):
+class Manifest(ManifestPart, frozen=True, kw_only=True):
     format_version: Literal[1]
     id: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][\w.-]*$")]
     version: str

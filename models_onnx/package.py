@@ -26,7 +26,7 @@ class PackageError(InputError):
     pass
 
 
-class _Versioned(msgspec.Struct):
+class _FormatVersion(msgspec.Struct):
     format_version: int
 
 
@@ -42,14 +42,15 @@ def load_package(package: str | Path, catalog: Catalog | None = None) -> Model:
         raise PackageError(f"{package} is neither a folder nor a shipped model ({', '.join(shipped_ids())})")
     try:
         described = (folder / "manifest.json").read_bytes()
-        if (version := msgspec.json.decode(described, type=_Versioned).format_version) != FORMAT_VERSION:
+        version = msgspec.json.decode(described, type=_FormatVersion).format_version
+        if version != FORMAT_VERSION:
             raise ValueError(f"it has format version {version}, and this Heartcard reads version {FORMAT_VERSION}")
         manifest = msgspec.json.decode(described, type=Manifest)
         graph = (folder / "model.onnx").read_bytes()
         if hashlib.sha256(graph).hexdigest() != manifest.graph_sha256:
             raise ValueError("model.onnx is not the graph that the manifest describes (its SHA-256 differs)")
         session = _session(graph)
-        for fault in (*_manifest_faults(manifest, catalog), *_gap_faults(manifest), *_graph_faults(manifest, session)):
+        if fault := next(_faults(manifest, session, catalog), None):
             raise ValueError(fault)
     except (OSError, ValueError) as error:
         raise PackageError(f"model package {package}: {error}") from None
@@ -66,7 +67,15 @@ def _session(graph: bytes) -> Any:
         raise ValueError(f"model.onnx does not load: {error}") from None
 
 
-def _manifest_faults(manifest: Manifest, catalog: Catalog) -> Iterator[str]:
+def _faults(manifest: Manifest, session: Any, catalog: Catalog) -> Iterator[str]:
+    yield from _listing_faults(manifest, catalog)
+    yield from _grouping_faults(manifest)
+    yield from _gap_faults(manifest)
+    yield from _stepwise_faults(manifest)
+    yield from _graph_faults(manifest, session)
+
+
+def _listing_faults(manifest: Manifest, catalog: Catalog) -> Iterator[str]:
     keys = [given.fact for given in manifest.inputs]
     if len(set(keys)) != len(keys):
         yield "an input is listed twice"
@@ -77,14 +86,18 @@ def _manifest_faults(manifest: Manifest, catalog: Catalog) -> Iterator[str]:
     for item in manifest.items:
         if not set(item.facts) <= set(keys):
             yield f"item {item.label!r} uses a fact that is not an input"
-    if groups := manifest.groups:
+
+
+def _grouping_faults(manifest: Manifest) -> Iterator[str]:
+    groups, cut_offs = manifest.groups, manifest.cut_offs
+    if groups:
         if len(groups.names) != len(groups.edges) + 1 or list(groups.edges) != sorted(groups.edges):
             yield "groups need rising edges, one fewer than their names"
         if groups.output is None and not manifest.items:
             yield "groups by points need items"
-    if (cut := manifest.cut_offs) and cut.low is not None and cut.high is not None and cut.low >= cut.high:
+    if cut_offs and cut_offs.low is not None and cut_offs.high is not None and cut_offs.low >= cut_offs.high:
         yield "the low cut-off is not below the high one"
-    for banding in (manifest.groups, manifest.cut_offs):
+    for banding in (groups, cut_offs):
         if banding and banding.output is not None and not 0 <= banding.output < len(manifest.outputs):
             yield f"there is no output {banding.output} to group by"
 
@@ -97,8 +110,13 @@ def _gap_faults(manifest: Manifest) -> Iterator[str]:
             yield f"input {given.fact} depends on {given.no_if_known}, which is not an input"
         if manifest.missing == "range" and not (given.required or given.choices or len(given.probes) > 1):
             yield f"input {given.fact} needs probes, or its absence cannot give a range"
-    if manifest.timing and (unknown := {*manifest.timing.may_be_newer, *manifest.timing.seldom_measured} - set(keys)):
-        yield f"its timing names {min(unknown)}, which is not an input"
+    if manifest.timing:
+        unknown = {*manifest.timing.may_be_newer, *manifest.timing.seldom_measured} - set(keys)
+        if unknown:
+            yield f"its timing names {min(unknown)}, which is not an input"
+
+
+def _stepwise_faults(manifest: Manifest) -> Iterator[str]:
     if not manifest.stepwise:
         return
     if manifest.missing != "range" or manifest.items:

@@ -21,7 +21,7 @@ Options = Mapping[int, Sequence[float]]
 """By position in the row, the values that a missing input is tried as."""
 
 
-class Scored(Struct, gc=False):
+class GraphOutputs(Struct, gc=False):
     """The outputs of some rows. Only a points score has more than risks."""
 
     risks: Sequence[list[float]]
@@ -30,13 +30,13 @@ class Scored(Struct, gc=False):
     """An array, with a column for each item."""
 
 
-Steps = Generator[list[Row], Scored, T]
+Steps = Generator[list[Row], GraphOutputs, T]
 
 
 class Reach(Struct, gc=False):
     """Outputs that include the extremes, and how much each missing input can change them."""
 
-    scored: Scored
+    outputs: GraphOutputs
     swings: dict[int, float]
     item_points: Any = None
     """Includes each item's extremes."""
@@ -63,8 +63,11 @@ def _start(row: Row, options: Options) -> Row:
 
 def _clusters(missing: Collection[int], joint_items: Iterable[Set[int]]) -> list[list[int]]:
     clusters = [[position] for position in missing]
-    for item in joint_items if len(missing) > 1 else ():
-        if len(linked := [cluster for cluster in clusters if not item.isdisjoint(cluster)]) > 1:
+    if len(clusters) < 2:
+        return clusters
+    for item in joint_items:
+        linked = [cluster for cluster in clusters if not item.isdisjoint(cluster)]
+        if len(linked) > 1:
             clusters = [cluster for cluster in clusters if cluster not in linked] + [list(chain(*linked))]
     return clusters
 
@@ -78,7 +81,7 @@ def score_reach(row: Row, options: Options, joint_items: Iterable[Set[int]]) -> 
     row = _start(row, options)
     clusters = _clusters(options, joint_items)
     searched = [(cluster, list(product(*map(options.__getitem__, cluster)))) for cluster in clusters]
-    tried = yield [each for cluster, ways in searched for each in filled(row, cluster, ways)]
+    tried = yield [full_row for cluster, ways in searched for full_row in filled(row, cluster, ways)]
     totals = iter(tried.totals)
     swings: dict[int, float] = {}
     reached: dict[float, Row] = {0.0: ()}
@@ -91,7 +94,8 @@ def score_reach(row: Row, options: Options, joint_items: Iterable[Set[int]]) -> 
     if len(clusters) == 1:
         return Reach(tried, swings, tried.points)
     # A risk table need not rise with the points, so every total is looked up.
-    return Reach((yield filled(row, chain(*clusters), reached.values())), swings, tried.points)
+    every_total = yield filled(row, chain(*clusters), reached.values())
+    return Reach(every_total, swings, tried.points)
 
 
 def _widest_swing(total_of: Mapping[Row, float], place: int) -> float:
@@ -108,7 +112,7 @@ def stepwise_reach(row: Row, options: Options, output: int) -> Steps[Reach]:
     risks = np.fromiter(chain.from_iterable(tried.risks), np.float64).reshape(len(tried.risks), -1)
     grid = risks[:, output].reshape([len(values) for values in options.values()])
     swings = {position: float(np.ptp(grid, axis).max()) for axis, position in enumerate(options)}
-    return Reach(Scored([risks.min(0).tolist(), risks.max(0).tolist()]), swings)
+    return Reach(GraphOutputs([risks.min(0).tolist(), risks.max(0).tolist()]), swings)
 
 
 def swings_of(options: Options, risks: Iterable[list[float]], output: int) -> dict[int, float]:
@@ -137,7 +141,7 @@ def linear_reach(row: Row, options: Options, output: int) -> Steps[Reach]:
         tried = list(risks)
         columns = zip(*risks.values(), strict=True)
         extremes = {tried[column.index(pick(column))] for column in columns for pick in (min, max)}
-    return Reach(Scored(list(risks.values())), swings_of(options, outputs, output))
+    return Reach(GraphOutputs(list(risks.values())), swings_of(options, outputs, output))
 
 
 def _furthest_corners(options: Options, outputs: list[list[float]]) -> list[Row]:

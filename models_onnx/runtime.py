@@ -16,10 +16,10 @@ from models_onnx.estimate import Estimate, IfTypical, no_comment
 from models_onnx.inputs import FactSource, Inputs
 from models_onnx.manifest import Criterion, Manifest
 from models_onnx.ranges import (
+    GraphOutputs,
     Options,
     Reach,
     Row,
-    Scored,
     Steps,
     linear_reach,
     score_reach,
@@ -97,7 +97,9 @@ class Model:
             if not waiting:
                 return estimates
             risks, totals, points = self._score(rows)
-            replies = [(patient, steps, Scored(risks[at], totals[at], points[at])) for patient, steps, at in waiting]
+            replies = [
+                (patient, steps, GraphOutputs(risks[at], totals[at], points[at])) for patient, steps, at in waiting
+            ]
 
     def _score(self, rows: list[Row]) -> tuple[list[list[float]], list[float], Any]:
         outputs = self.run(np.array(rows, np.float64))
@@ -116,20 +118,26 @@ class Model:
         if manifest.timing:
             old = too_old(manifest.timing, {given.fact: facts[given.fact] for given in manifest.inputs}, now)
         row, options, objections = self._inputs.read(facts, population, old)
-        estimate = no_comment(manifest, *objections) if objections else (yield from self._answer(row, options, explain))
+        if objections:
+            estimate = no_comment(manifest, *objections)
+        else:
+            estimate = yield from self._answer(row, options, explain)
         return replace(estimate, too_old=old) if old else estimate
 
     def _answer(self, row: Row, options: Options, explain: bool) -> Steps[Estimate]:
         manifest = self.manifest
         if options and manifest.missing == "range":
             if manifest.items:
-                return conclude(manifest, (yield from score_reach(row, options, self._joint_items)), explain)
-            reach = stepwise_reach if manifest.stepwise else linear_reach
-            return conclude(manifest, (yield from reach(row, options, self._main_output)), explain)
+                reach = yield from score_reach(row, options, self._joint_items)
+            elif manifest.stepwise:
+                reach = yield from stepwise_reach(row, options, self._main_output)
+            else:
+                reach = yield from linear_reach(row, options, self._main_output)
+            return conclude(manifest, reach, explain)
         if explain and not manifest.items:
             return (yield from self._explained(row, options))
-        scored = yield [row]
-        return conclude(manifest, Reach(scored, dict.fromkeys(options, 1.0), scored.points), explain)
+        outputs = yield [row]
+        return conclude(manifest, Reach(outputs, dict.fromkeys(options, 1.0), outputs.points), explain)
 
     def _explained(self, row: Row, options: Options) -> Steps[Estimate]:
         """A fitted model's risk, and what it would be with each known input typical and each missing one known."""
@@ -142,4 +150,4 @@ class Model:
             if dist(risks, own) > ROUNDING
         ]
         swings = swings_of(options, others[len(typical) :], self._main_output)
-        return conclude(self.manifest, Reach(Scored([own]), swings), True, tuple(explanation))
+        return conclude(self.manifest, Reach(GraphOutputs([own]), swings), True, tuple(explanation))

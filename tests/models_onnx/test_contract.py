@@ -8,6 +8,7 @@ import pytest
 from clinical_questions.phrases import label_of
 from fhir_mapping.catalog.catalog import default_catalog
 from fhir_mapping.fact import NOT_RECORDED, Fact
+from fhir_mapping.fact_key import FactKey
 from fhir_mapping.selectors import is_key
 from models_onnx.package import load_package, shipped_ids
 
@@ -25,14 +26,14 @@ def patients(model, count=60):
     for _ in range(count):
         values = {}
         for given in manifest.inputs:
-            name = given.fact.partition("@")[0]
+            name = FactKey.parse(given.fact).name
             if given.choices or name not in CATALOG.units:
                 values[given.fact] = draw.choice(given.choices or CATALOG.choices(name))
             else:
                 low, high = (min(given.probes), max(given.probes)) if given.probes else (given.typical,) * 2
                 values[given.fact] = CATALOG.convert(name, draw.uniform(low, high), given.unit)
         values |= {given.fact: False for given in manifest.inputs if given.no_if_known}
-        values |= {each.fact: (each.allowed or each.between)[0] for each in manifest.population}
+        values |= {criterion.fact: (criterion.allowed or criterion.between)[0] for criterion in manifest.population}
         yield defaultdict(lambda: NOT_RECORDED, {key: Fact(value) for key, value in values.items()})
 
 
@@ -46,13 +47,13 @@ def test_it_says_what_it_is_and_reads_only_defined_facts(model):
 
 def test_a_batch_and_a_single_call_agree_on_probabilities(model):
     listed = list(patients(model))
-    alone = [model.estimate(each) for each in listed]
+    alone = [model.estimate(patient) for patient in listed]
     together = list(model.estimate_all(listed))
     assert any(estimate.status == "answered" for estimate in alone)
-    assert [(each.points, each.group, each.reasons) for each in alone] == [
-        (each.points, each.group, each.reasons) for each in together
+    assert [(estimate.points, estimate.group, estimate.reasons) for estimate in alone] == [
+        (estimate.points, estimate.group, estimate.reasons) for estimate in together
     ]
-    risks = [[risk.low for each in estimates for risk in each.risks] for estimates in (alone, together)]
+    risks = [[risk.low for estimate in estimates for risk in estimate.risks] for estimates in (alone, together)]
     assert risks[0] == pytest.approx(risks[1], abs=1e-6)
     assert all(0 <= risk <= 1 for risk in risks[0])
 

@@ -48,11 +48,11 @@ def test_a_scores_range_is_that_of_trying_every_band(missing):
     complete = [EXAMPLE | dict(zip(missing, values, strict=True)) for values in product(*map(EVERY_BAND.get, missing))]
     tried = list(MAGGIC.estimate_all(map(facts, complete)))
     estimate = MAGGIC.estimate(facts(EXAMPLE | dict.fromkeys(missing)))
-    if {"low", "high"} <= {each.group for each in tried}:
+    if {"low", "high"} <= {filled.group for filled in tried}:
         assert (estimate.status, estimate.risks, estimate.points_low) == ("no-comment", (), None)
         assert {reason.fact for reason in estimate.reasons} == missing
     else:
-        risks = [each.risks[0].risk for each in tried]
+        risks = [filled.risks[0].risk for filled in tried]
         assert (estimate.risks[0].low, estimate.risks[0].high, estimate.risks[0].risk) == (min(risks), max(risks), None)
         assert estimate.points is None
 
@@ -118,7 +118,10 @@ def test_a_linear_models_range_spans_the_corners(logistic, count):
 
 def test_a_fitted_model_is_explained_by_making_one_input_typical(logistic):
     estimate = logistic([1, 2]).estimate(facts({"x0": 1, "x1": 0.25}))
-    assert [(each.fact, each.risks[0]) for each in estimate.if_typical] == [("x0", sigmoid(0.5)), ("x1", sigmoid(1))]
+    assert [(change.fact, change.risks[0]) for change in estimate.if_typical] == [
+        ("x0", sigmoid(0.5)),
+        ("x1", sigmoid(1)),
+    ]
 
 
 CUT_OFFS = {"cut_offs": {"method": "bounded", "low": 0.2, "high": 0.8, "target_npv": 0.9, "target_ppv": 0.5}}
