@@ -1,5 +1,6 @@
 """A study's spec file. docs/training.md describes every key."""
 
+from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal
@@ -38,6 +39,12 @@ class Column(Strict, frozen=True, kw_only=True):
     """A network's forbidden edges: from other columns, or from `*`."""
     together: tuple[Value, ...] = ()
     """Answers that a network takes as one class."""
+
+    @property
+    def headers(self) -> tuple[str, ...]:
+        if isinstance(self.header, str):
+            return (self.header,)
+        return self.header or ()
 
 
 class Endpoint(Strict, frozen=True, kw_only=True):
@@ -144,17 +151,28 @@ class Spec(Strict, frozen=True, kw_only=True):
     reject: Reject = Reject()
     report: Report = Report()
 
+    @property
+    def outcome_headers(self) -> list[str]:
+        """The columns of every end point, which are never predictors."""
+        return [header for endpoint in self.endpoints for header in (endpoint.column, endpoint.time) if header]
+
     def __post_init__(self) -> None:
-        named = [(f"report.evidence.{name}", keys) for name, keys in self.report.evidence.items()]
         for key, column in self.columns.items():
-            others = {*column.leads_to} - {OUTCOME} | {*column.not_from} - {EVERY_COLUMN}
-            named.append((f"columns.{key}", (*sorted(others), *(column.only_if or ("",))[:1])))
-            for target in {*column.leads_to} & self.columns.keys():
-                if key in self.columns[target].not_from:
+            for target in column.leads_to:
+                if target in self.columns and key in self.columns[target].not_from:
                     raise ValueError(f"the edge from {key} to {target} is both required and forbidden")
-        for place, keys in named:
-            if unknown := [key for key in keys if key and key not in self.columns]:
-                raise ValueError(f"{place} names {unknown[0]!r}, which is not under [columns]")
+        for name, keys in self.report.evidence.items():
+            self._require_columns(f"report.evidence.{name}", keys)
+        for key, column in self.columns.items():
+            linked = (set(column.leads_to) - {OUTCOME}) | (set(column.not_from) - {EVERY_COLUMN})
+            self._require_columns(f"columns.{key}", sorted(linked))
+            if column.only_if:
+                self._require_columns(f"columns.{key}", [column.only_if[0]])
+
+    def _require_columns(self, place: str, keys: Iterable[str]) -> None:
+        for key in keys:
+            if key and key not in self.columns:
+                raise ValueError(f"{place} names {key!r}, which is not under [columns]")
 
 
 def read_spec(path: Path) -> Spec:

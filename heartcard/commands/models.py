@@ -2,6 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 from textwrap import fill
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fhir_mapping.catalog.catalog import Catalog
+    from models_onnx.manifest import Manifest
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -13,32 +18,57 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     import msgspec
 
-    from heartcard.pages.model_facts import EVIDENCE, headline_auc, label
     from heartcard.settings import load_setup
     from models_onnx.package import load_package, shipped_ids
 
     assessor = load_setup(arguments.config).assessor
-    in_use = {model.manifest.id: model for asked in assessor.questions.values() for model in asked.models}
+    in_use = {model.manifest.id: model for configured in assessor.questions.values() for model in configured.models}
     names = [arguments.model] if arguments.model else dict.fromkeys([*in_use, *shipped_ids()])
     manifests = [(in_use.get(name) or load_package(name, assessor.catalog)).manifest for name in names]
     if arguments.json:
         print(msgspec.json.format(msgspec.json.encode(manifests[0] if arguments.model else manifests)).decode())
-        return 0
-    for manifest in manifests:
-        print(f"{manifest.id}: {manifest.title}, version {manifest.version}. {EVIDENCE[manifest.evidence]}.")
-        if not arguments.model:
-            print(_wrapped(manifest.purpose), _wrapped(f"AUC: {headline_auc(manifest)}"), sep="\n", end="\n\n")
-    if not arguments.model:
-        print("`heartcard models MODEL` prints one model's facts.")
-        return 0
-    for part in label(manifests[0], assessor.catalog):
-        print(f"\n{part.heading}")
-        if part.note:
-            print(_wrapped(part.note))
-        for term, *said in [part.columns, *part.rows] if part.columns else part.rows:
-            sentences = (text if text.endswith(".") or len(said) == 1 else f"{text}." for text in said)
-            print(_wrapped(f"{term}: {' | '.join(said) if part.columns else ' '.join(sentences)}"))
+    elif arguments.model:
+        _print_facts(manifests[0], assessor.catalog)
+    else:
+        _print_list(manifests)
     return 0
+
+
+def _print_list(manifests: "list[Manifest]") -> None:
+    from heartcard.pages.model_facts import headline_auc
+
+    for manifest in manifests:
+        print(_heading(manifest))
+        print(_wrapped(manifest.purpose), _wrapped(f"AUC: {headline_auc(manifest)}"), sep="\n", end="\n\n")
+    print("`heartcard models MODEL` prints one model's facts.")
+
+
+def _print_facts(manifest: "Manifest", catalog: "Catalog") -> None:
+    from heartcard.pages.model_facts import label
+
+    print(_heading(manifest))
+    for section in label(manifest, catalog):
+        print(f"\n{section.heading}")
+        if section.note:
+            print(_wrapped(section.note))
+        if section.columns:
+            for term, *cells in [section.columns, *section.rows]:
+                print(_wrapped(f"{term}: {' | '.join(cells)}"))
+        else:
+            for term, *texts in section.rows:
+                print(_wrapped(f"{term}: {_sentences(texts)}"))
+
+
+def _heading(manifest: "Manifest") -> str:
+    from heartcard.pages.model_facts import EVIDENCE
+
+    return f"{manifest.id}: {manifest.title}, version {manifest.version}. {EVIDENCE[manifest.evidence]}."
+
+
+def _sentences(texts: list[str]) -> str:
+    if len(texts) == 1:
+        return texts[0]
+    return " ".join(text if text.endswith(".") else f"{text}." for text in texts)
 
 
 def _wrapped(text: str) -> str:

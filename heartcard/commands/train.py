@@ -107,26 +107,36 @@ def spec_from(arguments: Namespace) -> "Spec":
     from training.spec import Spec, read_spec
     from training.workflows.template import spec_path
 
-    def given(*names: str) -> dict[str, Any]:
-        return {name: value for name in names if (value := getattr(arguments, name)) is not None}
-
     spec = msgspec.to_builtins(read_spec(spec_path(arguments.spec)) if arguments.spec else Spec())
-    spec |= given("learners", "seed")
+    spec |= _given(arguments, "learners", "seed")
     spec["package_patient_rows"] |= arguments.package_patient_rows
-    spec["table"] |= given("sheet", "decimal", "patient")
-    spec["table"] |= {name: [*spec["table"][name], *more] for name, more in given("ignore", "trust").items()}
-    changes = given("time", "event", "competing", "no_event") | (
-        {"horizons": arguments.horizon} if arguments.horizon else {}
-    )
-    endpoints = list(spec["endpoints"])
+    spec["table"] |= _given(arguments, "sheet", "decimal", "patient")
+    for name, headers in _given(arguments, "ignore", "trust").items():
+        spec["table"][name] = [*spec["table"][name], *headers]
     if arguments.outcome:
-        named = [each for each in endpoints if arguments.outcome in (each["name"], each["column"])]
-        # The spec's other outcomes are still no predictors.
-        others = [each[key] for each in endpoints if each not in named for key in ("column", "time") if each[key]]
-        spec["table"]["ignore"] = [*spec["table"]["ignore"], *others]
-        endpoints = named or [{"column": arguments.outcome}]
-    spec["endpoints"] = [each | changes for each in endpoints]
+        _keep_only_outcome(spec, arguments.outcome)
+    changes = _given(arguments, "time", "event", "competing", "no_event")
+    if arguments.horizon:
+        changes["horizons"] = arguments.horizon
+    spec["endpoints"] = [endpoint | changes for endpoint in spec["endpoints"]]
     try:
         return msgspec.convert(spec, Spec)
     except msgspec.ValidationError as error:
         raise InputError(f"an option is not valid: {error}") from None
+
+
+def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
+    options = vars(arguments)
+    return {name: options[name] for name in names if options[name] is not None}
+
+
+def _keep_only_outcome(spec: dict[str, Any], outcome: str) -> None:
+    named, ignored = [], list(spec["table"]["ignore"])
+    for endpoint in spec["endpoints"]:
+        if outcome in (endpoint["name"], endpoint["column"]):
+            named.append(endpoint)
+        else:
+            # The spec's other outcomes are still no predictors.
+            ignored += [header for header in (endpoint["column"], endpoint["time"]) if header]
+    spec["table"]["ignore"] = ignored
+    spec["endpoints"] = named or [{"column": outcome}]

@@ -10,7 +10,7 @@ from models_onnx.manifest import Criterion
 from training.arrays import Flags, Integers
 from training.cohort.applicable import Applicable
 from training.cohort.leaks import why_it_leaks
-from training.cohort.origin import Origin, origin_of
+from training.cohort.origin import CohortOrigin, origin_of
 from training.cohort.outcomes import completed, read_outcome
 from training.cohort.registry import Registry
 from training.cohort.sample import Sample
@@ -36,7 +36,7 @@ class Cohort:
     flow: list[tuple[str, int]]
     """Each step from the table to the cohort, with the rows that are left after it."""
     notes: list[str]
-    origin: Origin = field(default_factory=Origin)
+    origin: CohortOrigin = field(default_factory=CohortOrigin)
 
     @cached_property
     def sample(self) -> Sample:
@@ -45,8 +45,10 @@ class Cohort:
 
 def position(sample: Sample, key: str) -> int:
     keys = [variable.key for variable in sample.variables]
+    if key in keys:
+        return keys.index(key)
     for at, known in enumerate(keys):
-        if known == key or (key not in keys and plain(known) in (plain(key), plain(OWN_COLUMN + key))):
+        if plain(known) in (plain(key), plain(OWN_COLUMN + key)):
             return at
     raise SpecError(f"the spec refers to {key!r}, which is not one of its columns: {', '.join(keys)}")
 
@@ -97,9 +99,7 @@ def build_cohort(registry: Registry, spec: Spec, endpoint: Endpoint, catalog: Ca
     if spec.missing == "complete-cases":
         kept &= ~np.isnan(matrix[:, candidates]).any(axis=1)
         flow.append(("With every candidate predictor", int(kept.sum())))
-    rows = np.flatnonzero(kept)
-    if registry.dates is not None:
-        rows = rows[np.argsort(registry.dates[rows], kind="stable")]
+    rows = registry.rows_by_date(kept)
     sample = whole[rows]
     judged = sample.first_rows
     flow.append(("Different patients (the model is fitted on all their rows)", len(judged)))
@@ -131,7 +131,7 @@ def _require_events(sample: Sample, registry: Registry, endpoint: Endpoint) -> N
 
 def _stop_on_leaks(sample: Sample, listed: list[int], registry: Registry, spec: Spec, endpoint: Endpoint) -> None:
     table = registry.table
-    outcomes = {table.headers[table.find(h)] for each in spec.endpoints for h in (each.column, each.time) if h}
+    outcomes = {table.headers[table.find(header)] for header in spec.outcome_headers}
     trusted = {table.headers[table.find(header)] for header in spec.table.trust}
     leaks = []
     for at in listed:
@@ -140,7 +140,8 @@ def _stop_on_leaks(sample: Sample, listed: list[int], registry: Registry, spec: 
             leaks.append(f"{header.strip()!r} (it is part of an end point)")
         elif header not in trusted:
             reason = why_it_leaks(sample.variables[at], header, sample.matrix[:, at], sample.outcome)
-            leaks += [f"{header.strip()!r} ({reason})"] if reason else []
+            if reason:
+                leaks.append(f"{header.strip()!r} ({reason})")
     if leaks:
         raise StudyError(
             f"{table.name}: these columns give {endpoint.label} away: {'; '.join(leaks)}. Leave them out with "

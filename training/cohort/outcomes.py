@@ -32,15 +32,9 @@ _EXTRACTED = {"index_time", "follow_up_days"}
 
 def completed(endpoint: Endpoint, table: Table) -> Endpoint:
     """With names for whatever the spec left unnamed."""
-    label = (
-        endpoint.label
-        or endpoint.name
-        or " ".join(re.sub(r"\(.*[=:].*\)", "", endpoint.column).replace("_", " ").split())
-    )
-    name = endpoint.name or re.sub(r"[^a-z0-9]+", "_", plain(label)).strip("_") or "outcome"
-    column = table.column(table.find(endpoint.column))
-    said = [*column.texts, *header_key(column.header).values()]
-    says_dead = any(plain(text) in _DEAD for text in said) and not endpoint.event
+    label = endpoint.label or endpoint.name or _label_from(endpoint.column)
+    name = endpoint.name or _name_from(label)
+    says_dead = _speaks_of_death(table.column(table.find(endpoint.column))) and not endpoint.event
     is_death = says_dead or (_DEAD.get(name, False) and _codes(endpoint.event) <= _YES)
     if is_death and not (endpoint.name or endpoint.label):
         name = label = "death"
@@ -53,6 +47,21 @@ def completed(endpoint: Endpoint, table: Table) -> Endpoint:
         title=endpoint.title or f"Local model of {label}",
         horizons=tuple(sorted(set(endpoint.horizons))),
     )
+
+
+def _label_from(header: str) -> str:
+    """Without the key to its codes, as in `died (1=yes)`."""
+    return " ".join(re.sub(r"\(.*[=:].*\)", "", header).replace("_", " ").split())
+
+
+def _name_from(label: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", plain(label)).strip("_") or "outcome"
+
+
+def _speaks_of_death(column: TextColumn) -> bool:
+    """In its cells, or in its header's key to its codes."""
+    words = [*column.texts, *header_key(column.header).values()]
+    return any(plain(word) in _DEAD for word in words)
 
 
 def _is_good_news(label: str, event: Sequence[Value]) -> bool:
@@ -94,7 +103,8 @@ def _counted_causes(endpoint: Endpoint, causes: list[tuple[Value, ...]]) -> tupl
     if not event or event & competing or (event | competing) & _codes(endpoint.no_event):
         raise SpecError(f"end point {endpoint.name}: give `event`, and let no value mean two things")
     listed = [code for cause in causes for code in _codes(cause)]
-    if sorted(listed) != sorted(event | competing) or any(_codes(c) & event and _codes(c) - event for c in causes):
+    is_mixed = any(codes & event and codes - event for codes in map(_codes, causes))
+    if sorted(listed) != sorted(event | competing) or is_mixed:
         raise SpecError(f"end point {endpoint.name}: `causes` must divide the values of `event` and of `competing`")
     return tuple(number for number, cause in enumerate(causes, 1) if _codes(cause) <= event)
 
@@ -113,12 +123,10 @@ def _listed_causes(column: TextColumn, causes: list[tuple[Value, ...]], no_event
 
 
 def _yes_or_no(column: TextColumn, catalog: Catalog) -> list[int]:
-    causes, key = (
-        [],
-        {code: _DEAD[plain(word)] for code, word in header_key(column.header).items() if plain(word) in _DEAD},
-    )
+    key = {code: _DEAD[plain(word)] for code, word in header_key(column.header).items() if plain(word) in _DEAD}
     if set(key) == {"1"}:
         key["0"] = not key["1"]
+    causes = []
     for at, text in enumerate(column.texts):
         happened = key.get(code_of(text), _DEAD.get(plain(text), answer(catalog, YES_OR_NO, text, column.header)))
         if happened is None and not is_blank(text):
@@ -128,14 +136,19 @@ def _yes_or_no(column: TextColumn, catalog: Catalog) -> list[int]:
 
 
 def _days(column: TextColumn, unit: str | None) -> Floats:
-    # In "5 year follow-up", the year is no unit.
-    words = re.findall(
-        r"[a-z]+", re.sub(r"\d+[ -]?[a-z]+", "", plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.header)))
-    )
-    named = [name for name, spellings in _TIME_UNITS.items() if not set(spellings.split()).isdisjoint(words)]
     reading = read_own_numbers(column, Column())
     for at, value in enumerate(reading.values):
         if at in reading.bounds or float(value or 0) < 0:
             raise column.error("a time must be a number, zero or more", at)
-    days: Floats = np.array(reading.values, np.float64)[column.codes] * _DAYS_IN[unit or next(iter(named), "days")]
+    days: Floats = np.array(reading.values, np.float64)[column.codes] * _DAYS_IN[unit or _time_unit(column.header)]
     return np.round(days, 6)
+
+
+def _time_unit(header: str) -> str:
+    spaced = plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))
+    # In "5 year follow-up", the year is no unit.
+    words = set(re.findall(r"[a-z]+", re.sub(r"\d+[ -]?[a-z]+", "", spaced)))
+    for unit, spellings in _TIME_UNITS.items():
+        if words.intersection(spellings.split()):
+            return unit
+    return "days"

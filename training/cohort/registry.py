@@ -8,12 +8,13 @@ import pandas as pd
 
 from fhir_mapping.catalog.catalog import Catalog
 from fhir_mapping.catalog.schema import Quantity
-from training.arrays import Floats, Integers
+from fhir_mapping.fact_key import FactKey
+from training.arrays import Flags, Floats, Integers
 from training.cohort.origin import marker_columns
 from training.cohort.sample import Variable
 from training.errors import SpecError, TableError
 from training.spec import Column, Spec
-from training.tables.cells import code_of, is_blank, plain
+from training.tables.cells import Number, code_of, is_blank, plain
 from training.tables.columns import (
     Reading,
     answer,
@@ -25,7 +26,7 @@ from training.tables.columns import (
     try_numbers,
 )
 from training.tables.dates import looks_like_date, read_dates
-from training.tables.headers import OWN_COLUMN, fact_name, find_input, keys_by_header, needs_unit, split_header
+from training.tables.headers import OWN_COLUMN, fact_name, find_columns, keys_by_header, needs_unit, split_header
 from training.tables.table import Table, TextColumn
 
 MOST_CHOICES = 20
@@ -55,14 +56,9 @@ class Registry:
     """What was assumed or left out, for the report."""
 
     def add(self, key: str, spec: Column, readings: list[Reading], catalog: Catalog) -> None:
-        name, first = fact_name(key), readings[0]
-        definition = catalog.definitions.get(name)
-        seen = {value for reading in readings for value in reading.values if value is not None}
-        choices: tuple[bool | int | str, ...] = ()
-        if not first.is_number:
-            order = catalog.choices(name) if definition else sorted(seen, key=str)
-            listed = tuple(value for value in order if value in seen and not isinstance(value, float))
-            choices = (False, True) if all(isinstance(value, bool) for value in listed) else listed
+        first = readings[0]
+        definition = catalog.definitions.get(fact_name(key))
+        choices = () if first.is_number else _choices(fact_name(key), readings, catalog)
         if len(choices) > MOST_CHOICES:
             raise first.column.error(f"it has more than {MOST_CHOICES} different values that are not numbers")
         if len(readings) > 1 and choices != (False, True):
@@ -77,6 +73,21 @@ class Registry:
             if limits := reading.column.counts[list(reading.bounds)].sum():
                 reading.notes.append(f"a limit (< or >) is taken as the value in {limits} row(s)")
             self.notes += [f"{reading.column.header.strip()}: {note}." for note in reading.notes]
+
+    def rows_by_date(self, kept: Flags) -> Integers:
+        """The kept rows, the earliest first. With no dates, they stay in the table's order."""
+        rows = np.flatnonzero(kept)
+        if self.dates is None:
+            return rows
+        return rows[np.argsort(self.dates[rows], kind="stable")]
+
+
+def _choices(name: str, readings: list[Reading], catalog: Catalog) -> tuple[bool | int | str, ...]:
+    """The values that occur, in the fact's order if it is a fact."""
+    seen = {value for reading in readings for value in reading.values if value is not None}
+    order = catalog.choices(name) if name in catalog.definitions else sorted(seen, key=str)
+    listed = tuple(value for value in order if value in seen and not isinstance(value, float))
+    return (False, True) if all(isinstance(value, bool) for value in listed) else listed
 
 
 def _numbers(reading: Reading, choices: tuple[bool | int | str, ...]) -> Floats:
@@ -94,23 +105,13 @@ def read_registry(table: Table, spec: Spec, catalog: Catalog) -> Registry:
     elif layout.patient is None:
         registry.notes.append(f"{table.headers[patient].strip()}: taken to identify the patient.")
     if site is not None:
-        column = table.column(site)
-        sites, codes = pd.factorize(np.array(["" if is_blank(t) else code_of(t) for t in column.texts]), sort=True)
-        # Spellings of one site are joined under the commonest.
-        names = {sites[at]: column.texts[at] for at in np.argsort(column.counts, kind="stable")}
-        registry.sites = sites[column.codes]
-        registry.site_names = [names[at] if code else "not recorded" for at, code in enumerate(codes)]
+        registry.sites, registry.site_names = _sites(table.column(site))
     if layout.date:
         registry.dates = read_dates(table.column(table.find(layout.date)))
-    outcomes = [header for endpoint in spec.endpoints for header in (endpoint.column, endpoint.time)]
-    taken = {patient, site, *[table.find(header) for header in (layout.date, *layout.ignore, *outcomes) if header]}
-    taken.update(marker_columns(table))
+    no_predictors = [table.find(header) for header in (layout.date, *layout.ignore, *spec.outcome_headers) if header]
+    taken = {patient, site, *no_predictors, *marker_columns(table)}
     for key, column_spec in spec.columns.items():
-        positions = _positions_of(table, key, column_spec, catalog)
-        taken.update(positions)
-        registry.add(
-            key, column_spec, [_read(table.column(at), key, column_spec, catalog) for at in positions], catalog
-        )
+        taken.update(_add_named(registry, key, column_spec, catalog))
     if layout.other_columns or not spec.columns:
         facts = keys_by_header(catalog)
         for at in range(len(table.headers)):
@@ -119,12 +120,23 @@ def read_registry(table: Table, spec: Spec, catalog: Catalog) -> Registry:
     return registry
 
 
-def _positions_of(table: Table, key: str, spec: Column, catalog: Catalog) -> list[int]:
-    if spec.header:
-        return [table.find(header) for header in ([spec.header] if isinstance(spec.header, str) else spec.header)]
-    if (found := find_input(table, key, catalog)) is None:
+def _sites(column: TextColumn) -> tuple[Integers, list[str]]:
+    """Each row's site, as a position among the names."""
+    spellings = np.array(["" if is_blank(text) else code_of(text) for text in column.texts])
+    sites, codes = pd.factorize(spellings, sort=True)
+    # Spellings of one site are joined under the commonest.
+    names = {sites[at]: column.texts[at] for at in np.argsort(column.counts, kind="stable")}
+    return sites[column.codes], [names[at] if code else "not recorded" for at, code in enumerate(codes)]
+
+
+def _add_named(registry: Registry, key: str, spec: Column, catalog: Catalog) -> list[int]:
+    """Returns the columns that the variable came from."""
+    table = registry.table
+    positions = find_columns(table, key, spec, catalog)
+    if not positions:
         raise TableError(f"{table.name} has no column {key!r}; give its `header` in the spec")
-    return [found]
+    registry.add(key, spec, [_read(table.column(at), key, spec, catalog) for at in positions], catalog)
+    return positions
 
 
 def _role(table: Table, named: str | None, usual: re.Pattern[str]) -> int | None:
@@ -143,15 +155,19 @@ def patient_column(table: Table, named: str | None) -> int | None:
     found = _role(table, named, _PATIENT)
     if named is not None:
         return found
-    rows = len(table.cells)
-    repeating = [
-        at
-        for at, header in enumerate(table.headers)
-        if _IDENTIFIER.fullmatch(plain(header)) and not _SITE.fullmatch(plain(header))
-        if max(20, rows / 10) <= len((column := table.column(at)).texts) < rows and not any(map(is_blank, column.texts))
-    ]
-    is_row_number = found is None or len(table.column(found).texts) == rows
-    return next((at for at in repeating if plain(table.headers[at]).endswith("id")), found) if is_row_number else found
+    if found is not None and len(table.column(found).texts) < len(table.cells):
+        return found
+    # What was found, if anything, may only number the rows.
+    for at, header in enumerate(map(plain, table.headers)):
+        is_id = header.endswith("id") and _IDENTIFIER.fullmatch(header) and not _SITE.fullmatch(header)
+        if is_id and _repeats_like_patients(table.column(at)):
+            return at
+    return found
+
+
+def _repeats_like_patients(column: TextColumn) -> bool:
+    rows = len(column.codes)
+    return max(20, rows / 10) <= len(column.texts) < rows and not any(map(is_blank, column.texts))
 
 
 def patient_ids(column: TextColumn) -> list[str]:
@@ -190,17 +206,17 @@ def _read(column: TextColumn, key: str, spec: Column, catalog: Catalog) -> Readi
 
 def _add_unnamed(registry: Registry, column: TextColumn, facts: dict[str, str], catalog: Catalog) -> None:
     header = column.header
-    name, at_sign, selector = split_header(header).name.partition("@")
-    key = facts[name] + at_sign + selector if name in facts else None
+    name, selector = FactKey.parse(split_header(header).name)
+    key = str(FactKey(facts[name], selector)) if name in facts else None
     if reason := _why_no_predictor(column, is_fact=key is not None):
-        registry.notes += [f"{header.strip() or 'A column with no name'}: left out, because {reason}."] * any(
-            column.texts
-        )
+        if any(column.texts):
+            registry.notes.append(f"{header.strip() or 'A column with no name'}: left out, because {reason}.")
         return
     if key and (reason := _why_not_the_fact(column, key, catalog)):
         registry.notes.append(f"{header.strip()}: not linked to the chart's {key}, because {reason}.")
         key = None
-    key = key or (OWN_COLUMN if fact_name(header) in catalog.definitions else "") + header
+    if key is None:
+        key = OWN_COLUMN + header if fact_name(header) in catalog.definitions else header
     if any(variable.key == key for variable in registry.variables):
         raise column.error(f"an earlier column also gives {key}; rename or --ignore one")
     reading = _read(column, key, Column(), catalog)
@@ -212,7 +228,8 @@ def _add_unnamed(registry: Registry, column: TextColumn, facts: dict[str, str], 
 
 def _why_no_predictor(column: TextColumn, is_fact: bool) -> str | None:
     texts = [text for text in column.texts if not is_blank(text)]
-    if not column.header.strip() or _IDENTIFIER.fullmatch(name := plain(column.header)) or _PATIENT.fullmatch(name):
+    name = plain(column.header)
+    if not column.header.strip() or _IDENTIFIER.fullmatch(name) or _PATIENT.fullmatch(name):
         return "it identifies the row"
     if len(texts) < 2:
         return "it does not vary"
@@ -230,12 +247,18 @@ def _why_not_the_fact(column: TextColumn, key: str, catalog: Catalog) -> str | N
     name, texts = fact_name(key), recoded(column, Column())
     definition, numbers = catalog.definitions[name], try_numbers(column, texts)
     if isinstance(definition, Quantity):
-        unit = split_header(column.header).unit
-        if unit and unit not in catalog.units[name] and "/" not in unit:
-            return "its header qualifies it"
-        if not unit and needs_unit(name, definition) and not all(number.unit for number in numbers if number):
-            return "its header gives no unit"
-        return None
+        return _why_not_the_quantity(column, name, definition, numbers, catalog)
     unread = [at for at, text in enumerate(texts) if text and answer(catalog, name, text, column.header) is None]
     most = 0.02 if all(numbers[at] for at in unread) else 0.5
     return "its codes are the table's own" if column.counts[unread].sum() > max(2, most * len(column.codes)) else None
+
+
+def _why_not_the_quantity(
+    column: TextColumn, name: str, quantity: Quantity, numbers: list[Number | None], catalog: Catalog
+) -> str | None:
+    unit = split_header(column.header).unit
+    if unit and unit not in catalog.units[name] and "/" not in unit:
+        return "its header qualifies it"
+    if not unit and needs_unit(name, quantity) and not all(number.unit for number in numbers if number):
+        return "its header gives no unit"
+    return None

@@ -26,11 +26,13 @@ class Variable:
     def shown_unit(self) -> str:
         """UCUM as people write it."""
         unit = self.unit or ""
-        return {"a": "years", "mo": "months"}.get(unit, "" if unit.startswith("{") else re.sub(r"[][{}]", "", unit))
+        if unit.startswith("{"):
+            return ""
+        return {"a": "years", "mo": "months"}.get(unit, re.sub(r"[][{}]", "", unit))
 
     @property
     def label_with_unit(self) -> str:
-        return self.label + f", {self.shown_unit}" * bool(self.shown_unit)
+        return f"{self.label}, {self.shown_unit}" if self.shown_unit else self.label
 
     def value(self, number: float) -> Value:
         return self.choices[int(number)] if self.choices else float(number)
@@ -125,7 +127,8 @@ class Sample:
         """Each variable's median, or its commonest choice."""
         typical = np.zeros(len(self.variables))
         for at, (variable, column) in enumerate(zip(self.variables, self.matrix.T, strict=True)):
-            if len(known := column[~np.isnan(column)]):
+            known = column[~np.isnan(column)]
+            if len(known):
                 typical[at] = np.bincount(known.astype(int)).argmax() if variable.choices else np.median(known)
         return typical
 

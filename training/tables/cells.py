@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from math import isfinite
 from typing import NamedTuple
 
 _BLANKS = frozenset(
@@ -14,6 +15,7 @@ _NUMBER = re.compile(
     r"(?P<digits>[.,]?\d(?:[\d.,'\N{RIGHT SINGLE QUOTATION MARK}]| (?=\d{3}))*)"
     r"(?P<exponent>[eE][+-]?\d+)? ?(?P<unit>[^\W\d_].*|[%/°$€£\[].*)?"
 )
+_BOUNDS = {None: "", "<": "<", "<=": "<", "≤": "<", ">": ">", ">=": ">", "≥": ">"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}([., '\N{RIGHT SINGLE QUOTATION MARK}])\d{3}(?:\1\d{3})*")
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _ONE_MARK = re.compile(r"[+-]?(\d*([.,])\d+)")
@@ -43,8 +45,8 @@ def is_blank(text: str) -> bool:
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark that the plain cases among these texts use, if they agree."""
-    matches = (match for text in texts if (match := _ONE_MARK.fullmatch(text.strip())))
-    marks = {match[2] for match in matches if not _EITHER_WAY.fullmatch(match[1])}
+    matches = (_ONE_MARK.fullmatch(text.strip()) for text in texts)
+    marks = {match[2] for match in matches if match and not _EITHER_WAY.fullmatch(match[1])}
     return marks.pop() if len(marks) == 1 else None
 
 
@@ -55,23 +57,27 @@ def read_number(text: str, decimal: str | None) -> Number | None:
     match = _NUMBER.fullmatch(" ".join(unicodedata.normalize("NFKC", text).split()))
     if not match:
         return None
-    digits = match["digits"]
-    if _EITHER_WAY.fullmatch(digits) and not match["exponent"]:
+    magnitude = _magnitude(match["digits"], match["exponent"] or "", decimal)
+    if magnitude is None:
+        return None
+    value = magnitude if match["sign"] in (None, "+") else -magnitude
+    return Number(value, _BOUNDS[match["bound"]], match["unit"] or match["currency"] or "")
+
+
+def _magnitude(digits: str, exponent: str, decimal: str | None) -> float | None:
+    if _EITHER_WAY.fullmatch(digits) and not exponent:
         if decimal is None:
             raise AmbiguousNumber
         mark = decimal
     else:
         mark = "," if digits.rfind(",") > digits.rfind(".") else "."
-    whole, _, fraction = digits.partition(mark) if digits.count(mark) == 1 else (digits, "", "")
+    whole, fraction = digits.split(mark) if digits.count(mark) == 1 else (digits, "")
     if grouped := _GROUPED.fullmatch(whole):
         whole = whole.replace(grouped[1], "")
     if not (whole + fraction).isdecimal():
         return None
-    value = float(f"{whole}.{fraction}{match['exponent'] or ''}")
-    if value == float("inf"):
-        return None
-    bound = {"": "", "<": "<", "≤": "<"}.get((match["bound"] or "")[:1], ">")
-    return Number(value if match["sign"] in (None, "+") else -value, bound, match["unit"] or match["currency"] or "")
+    value = float(f"{whole}.{fraction}{exponent}")
+    return value if isfinite(value) else None
 
 
 def number_text(value: float) -> str:

@@ -56,9 +56,12 @@ def answer(catalog: Catalog, name: str, text: str | None, header: str = "") -> V
     if text is None:
         return None
     key = {code: catalog.answer(name, word) for code, word in header_key(header).items()}
-    if set(key) == {"1"} and len(others := set(catalog.choices(name)) - {key["1"]}) == 1:
-        key["0"] = others.pop()
-    return key.get(code := code_of(text), catalog.answer(name, code))
+    if set(key) == {"1"}:
+        others = set(catalog.choices(name)) - {key["1"]}
+        if len(others) == 1:
+            key["0"] = others.pop()
+    code = code_of(text)
+    return key.get(code, catalog.answer(name, code))
 
 
 def header_key(header: str) -> dict[str, str]:
@@ -163,20 +166,39 @@ def read_own(column: TextColumn, spec: Column, catalog: Catalog) -> Reading:
     texts = recoded(column, spec)
     if spec.categorical:
         return read_own_choices(column, spec, catalog, yes_or_no=False)
-
-    def share(values: Sequence[object]) -> float:
-        given = column.counts[[text is not None for text in texts]].sum()
-        return float(column.counts[[value is not None for value in values]].sum() / max(given, 1))
-
     numbers = try_numbers(column, texts)
-    answers = [answer(catalog, YES_OR_NO, text) for text in texts] if len(texts) < 50 else [None] * len(texts)
-    if share(answers) == 1 or (share(answers) > max(0.95, share(numbers)) and {True, False} <= set(answers)):
+    if _holds_yes_or_no(column, texts, numbers, catalog):
         return read_own_choices(column, spec, catalog, yes_or_no=True)
-    units = {number.unit for number in numbers if number}
-    is_banded = share([number if number and number.bound else None for number in numbers]) > 0.5
-    if share(numbers) > 0.5 and not (is_banded and len(texts) <= _MOST_BANDS) and ("" in units or len(units) == 1):
+    if _holds_numbers(column, texts, numbers):
         return read_own_numbers(column, spec)
     return read_own_choices(column, spec, catalog, yes_or_no=False)
+
+
+def _share_read(column: TextColumn, texts: Sequence[str | None], values: Sequence[object]) -> float:
+    """Of the rows that are not missing, those whose text gave a value."""
+    given = column.counts[[text is not None for text in texts]].sum()
+    return float(column.counts[[value is not None for value in values]].sum() / max(given, 1))
+
+
+def _holds_yes_or_no(
+    column: TextColumn, texts: Sequence[str | None], numbers: Sequence[Number | None], catalog: Catalog
+) -> bool:
+    if len(texts) >= 50:
+        return False
+    answers = [answer(catalog, YES_OR_NO, text) for text in texts]
+    share = _share_read(column, texts, answers)
+    if share == 1:
+        return True
+    return share > max(0.95, _share_read(column, texts, numbers)) and {True, False} <= set(answers)
+
+
+def _holds_numbers(column: TextColumn, texts: Sequence[str | None], numbers: Sequence[Number | None]) -> bool:
+    """A few bands, such as `<65` and `>=65`, are choices. So are codes such as `2a` and `2b`, which look like units."""
+    limits = [number if number and number.bound else None for number in numbers]
+    if len(texts) <= _MOST_BANDS and _share_read(column, texts, limits) > 0.5:
+        return False
+    units = {number.unit for number in numbers if number}
+    return _share_read(column, texts, numbers) > 0.5 and ("" in units or len(units) == 1)
 
 
 def drop_not_applicable(reading: Reading) -> None:
@@ -185,11 +207,17 @@ def drop_not_applicable(reading: Reading) -> None:
     if not reading.is_number or (len(column.texts) < 10 and len(column.codes) < 50):
         return
     values = {code: float(value) for code, value in enumerate(reading.values) if value is not None}
-    for code in [code for code in values if column.texts[code].partition(".")[0] in _NOT_APPLICABLE_CODES]:
-        if code_of(column.texts[code]) not in _NOT_APPLICABLE_CODES:
+    for code in values:
+        if not _is_not_applicable_code(column.texts[code]):
             continue
         near = [other for other, value in values.items() if other != code and 0.5 < value / values[code] < 2]
         if column.counts[code] >= 10 * column.counts[near].max(initial=0):
             reading.values[code] = None
-            reading.implausible = [other for other in reading.implausible if other != code]
+            if code in reading.implausible:
+                reading.implausible.remove(code)
             reading.notes.append(f"{code_of(column.texts[code])} is read as missing in {column.counts[code]} row(s)")
+
+
+def _is_not_applicable_code(text: str) -> bool:
+    # The first test is the quick one, and a column can have a million texts.
+    return text.partition(".")[0] in _NOT_APPLICABLE_CODES and code_of(text) in _NOT_APPLICABLE_CODES

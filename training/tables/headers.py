@@ -11,6 +11,7 @@ from training.errors import TableError
 from training.tables.cells import plain
 
 if TYPE_CHECKING:  # `heartcard batch` uses this module without the `train` extra.
+    from training.spec import Column
     from training.tables.table import Table
 
 OWN_COLUMN = "column "
@@ -54,7 +55,16 @@ def header_of(key: str, catalog: Catalog) -> str:
 def keys_by_header(catalog: Catalog) -> dict[str, str]:
     """Facts by the plain forms of their labels and names."""
     definitions = catalog.definitions
-    return {_name(d.label): name for name, d in definitions.items()} | {_name(name): name for name in definitions}
+    by_label = {_name(definition.label): name for name, definition in definitions.items()}
+    return by_label | {_name(name): name for name in definitions}
+
+
+def find_columns(table: "Table", key: str, spec: "Column", catalog: Catalog) -> list[int]:
+    """Those that the spec names, which must be there, or else any that is named for the key."""
+    if spec.headers:
+        return [table.find(header) for header in spec.headers]
+    found = find_input(table, key, catalog)
+    return [] if found is None else [found]
 
 
 def find_input(table: "Table", key: str, catalog: Catalog) -> int | None:

@@ -103,6 +103,7 @@ def read_table(path: Path, sheet: str | None = None, decimal: str | None = None)
             header, rows = _split_header(path, delimited)
     width = max((at + 1 for at, text in enumerate(header) if text.strip()), default=0)
     _check_size(path, width, MAX_COLUMNS, "columns")
+    header = header[:width]
     numbers: list[int] = []
     cells: list[str] = []
     for number, row in rows:
@@ -111,14 +112,14 @@ def read_table(path: Path, sheet: str | None = None, decimal: str | None = None)
                 raise TableError(f"{path.name}: row {number} has {len(row)} cells, and the header has {width}")
             row = row[:width] + [""] * (width - len(row))
         # Joined exports repeat their header.
-        if row != header[:width]:
+        if row != header:
             numbers.append(number)
             cells.extend(map(sys.intern, row))
             _check_size(path, len(cells), MAX_CELLS, "cells")
     if not numbers:
         raise TableError(f"{path.name} has no rows below its header")
     grid = np.array(cells, np.object_).reshape(len(numbers), width)
-    return Table(path.name, header[:width], grid, np.array(numbers), separator, decimal)
+    return Table(path.name, header, grid, np.array(numbers), separator, decimal)
 
 
 def _check_size(path: Path, size: int, limit: int, what: str) -> None:
@@ -132,12 +133,13 @@ def _filled(row: Sequence[str]) -> int:
 
 def _split_header(path: Path, rows: Iterator[_NumberedRow]) -> tuple[list[str], Iterator[_NumberedRow]]:
     """The header is the first row that is nearly as full as any. Titles above it and empty rows are left out."""
-    rows = (row for row in rows if "".join(row[1]).strip())
+    rows = (row for row in rows if any(map(str.strip, row[1])))
     first = list(islice(rows, _ROWS_TO_FIND_HEADER))
     fullest = max((_filled(row) for _, row in first), default=0)
     for at, (_, row) in enumerate(first):
         # An exported index has no name.
-        if _filled(row) >= min(2, fullest) and _filled(row) + (not row[0]) >= 0.75 * fullest:
+        unnamed_index = 0 if row[0] else 1
+        if _filled(row) >= min(2, fullest) and _filled(row) + unnamed_index >= 0.75 * fullest:
             below = first[at + 1 :]
             if len(below) > 1 and _holds_units(below[0][1], below[1][1]):
                 units = zip_longest(row, below.pop(0)[1], fillvalue="")
@@ -174,6 +176,7 @@ def _regularity(lines: list[str], separator: str) -> int:
 
 def _records(path: Path, text: str, separator: str) -> Iterator[_NumberedRow]:
     number = 0
+    # A StringIO would take four bytes for each character of a large table.
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
     try:
         for number, row in enumerate(csv.reader(lines, delimiter=separator, strict=True), 1):
@@ -189,11 +192,12 @@ def _workbook(path: Path, sheet: str | None) -> Iterator[_NumberedRow]:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, sum(part.file_size for part in archive.infolist()), MAX_BYTES, "bytes once unpacked")
         with path.open("rb") as file:
-            sheets = {each.title: each for each in openpyxl.load_workbook(file, True, data_only=True).worksheets}
-            for each in sheets.values():
+            workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            sheets = {worksheet.title: worksheet for worksheet in workbook.worksheets}
+            for worksheet in sheets.values():
                 # The size that a workbook declares is often wrong.
-                each.reset_dimensions()
-            named = [sheet] if sheet else [name for name, each in sheets.items() if _holds_table(each)]
+                worksheet.reset_dimensions()
+            named = [sheet] if sheet else [name for name in sheets if _holds_table(sheets[name])]
             if len(named) != 1 or named[0] not in sheets:
                 raise TableError(f"{path.name}: choose a sheet with --sheet; it has {', '.join(map(repr, sheets))}")
             for number, row in enumerate(sheets[named[0]].iter_rows(), 1):
@@ -236,14 +240,16 @@ def _parquet(path: Path) -> tuple[list[str], Iterator[_NumberedRow]]:
     try:
         file = pq.ParquetFile(path)
         _check_size(path, file.metadata.num_rows * file.metadata.num_columns, MAX_CELLS, "cells")
-        # Arrow's own text for a float32 is its shortest: 1.2, where float64 would make it 1.2000000477.
-        columns = [
-            [
-                sys.intern(_text(value))
-                for value in (c.cast(pa.string()).cast(pa.float64()) if c.type == pa.float32() else c).to_pylist()
-            ]
-            for c in file.read().columns
-        ]
+        columns = [_parquet_texts(column) for column in file.read().columns]
     except pa.ArrowException:
         raise TableError(f"{path.name} is not a readable Parquet file") from None
     return file.schema_arrow.names, enumerate(map(list, zip(*columns, strict=True)), 1)
+
+
+def _parquet_texts(column: Any) -> list[str]:
+    import pyarrow as pa
+
+    if column.type == pa.float32():
+        # Arrow's own text for a float32 is its shortest: 1.2, where float64 would make it 1.2000000477.
+        column = column.cast(pa.string()).cast(pa.float64())
+    return [sys.intern(_text(value)) for value in column.to_pylist()]

@@ -64,7 +64,7 @@ class Simulation(Strict, frozen=True, kw_only=True):
 
 
 def read_simulation(study: str) -> Simulation:
-    return read_toml((SIMULATIONS / f"{study}.toml"), Simulation)
+    return read_toml(SIMULATIONS / f"{study}.toml", Simulation)
 
 
 def simulate(study: str, catalog: Catalog, patients: int | None = None, seed: int = 0) -> pd.DataFrame:
@@ -77,6 +77,7 @@ def simulate(study: str, catalog: Catalog, patients: int | None = None, seed: in
         variable = simulation.variables[key]
         side = (drawn[outcome] == "yes").astype(int) if outcome in drawn else np.zeros(size, int)
         values = np.empty(size, object)
+        # Position -1 is a pair's second entry, and also a single one.
         for at in (0, 1):
             values[side == at] = _values(variable, -at, normal[side == at], catalog.definitions.get(fact_name(key)))
         gaps = variable.missing or (0 if key in (outcome, *simulation.complete) else simulation.missing,)
@@ -110,9 +111,10 @@ def _values(variable: Drawn, side: int, normal: Floats, definition: object) -> l
     if variable.percent:
         return list(np.where(ndtr(-normal) < variable.percent[side] / 100, "yes", "no"))
     if variable.classes:
-        classes = [each if isinstance(each, tuple) else (each,) for each in variable.classes]
-        shares = np.array([n / len(each) for n, each in zip(variable.counts[side], classes, strict=True) for _ in each])
-        texts = np.array([spell([value]) for each in classes for value in each])
+        classes = [values if isinstance(values, tuple) else (values,) for values in variable.classes]
+        counted = zip(variable.counts[side], classes, strict=True)
+        shares = np.array([count / len(values) for count, values in counted for _ in values])
+        texts = np.array([spell([value]) for values in classes for value in values])
         return list(texts[np.digitize(ndtr(normal), np.cumsum(shares)[:-1] / shares.sum())])
     if variable.quartiles:
         low, median, high = np.log(variable.quartiles[side])
@@ -138,15 +140,23 @@ def assumptions(simulation: Simulation) -> Iterator[str]:
         "those whose gaps the paper gives. A value beyond what its fact allows is moved to that limit."
     )
     for key, variable in simulation.variables.items():
-        parts = []
-        if variable.assumed:
-            figures = {name: getattr(variable, name) for name in ("mean", "sd", "percent", "classes", "counts")}
-            parts += [f"{name} {msgspec.json.encode(given).decode()}" for name, given in figures.items() if given]
-        if variable.between:
-            parts.append("beta distribution from {:g} to {:g}".format(*variable.between))
-        elif variable.mean or variable.quartiles:
-            parts.append(f"log-normal above {variable.above:g}" + ", in two halves" * bool(variable.quartiles))
-        parts += [f"{spell(each)} equally often" for each in variable.classes if isinstance(each, tuple)]
-        parts += [f"follows {other} by {weight:+g}" for other, weight in variable.follows.items()]
-        if parts:
+        if parts := list(_assumptions_of(variable)):
             yield f"{key}: {'; '.join(parts)}."
+
+
+def _assumptions_of(variable: Drawn) -> Iterator[str]:
+    if variable.assumed:
+        for name in ("mean", "sd", "percent", "classes", "counts"):
+            if figures := getattr(variable, name):
+                yield f"{name} {msgspec.json.encode(figures).decode()}"
+    if variable.between:
+        yield "beta distribution from {:g} to {:g}".format(*variable.between)
+    elif variable.quartiles:
+        yield f"log-normal above {variable.above:g}, in two halves"
+    elif variable.mean:
+        yield f"log-normal above {variable.above:g}"
+    for values in variable.classes:
+        if isinstance(values, tuple):
+            yield f"{spell(values)} equally often"
+    for other, weight in variable.follows.items():
+        yield f"follows {other} by {weight:+g}"

@@ -1,6 +1,7 @@
 """A site's own table, and what a finished package says of its patients."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ from msgspec.structs import replace
 from scipy.special import expit, logit
 
 from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.fact_key import FactKey
+from models_onnx.estimate import Estimate
 from models_onnx.manifest import Manifest, Output
 from models_onnx.runtime import Model
 from training.arrays import Flags, Floats, Integers
@@ -59,43 +62,59 @@ def middle_of(low: Floats, high: Floats) -> Floats:
     return middle
 
 
+def _given_endpoint(spec: Spec, manifest: Manifest) -> Endpoint:
+    """The spec's only one, or the one that is named as the package's outcome."""
+    outputs = manifest.outputs
+    named = [endpoint for endpoint in spec.endpoints if outputs and endpoint.name == outputs[0].outcome]
+    candidates = named or spec.endpoints
+    if len(candidates) != 1:
+        raise SpecError("name the outcome with --outcome COLUMN")
+    return candidates[0]
+
+
 def _endpoint(spec: Spec, table: Table, manifest: Manifest) -> Endpoint:
     """A column that the spec does not name is taken for the package's outcome, unless it reads as its opposite."""
     outputs = manifest.outputs
-    named = [each for each in spec.endpoints if outputs and each.name == outputs[0].outcome] or spec.endpoints
-    if len(named) != 1:
-        raise SpecError("name the outcome with --outcome COLUMN")
-    given, endpoint = named[0], completed(named[0], table)
+    given = _given_endpoint(spec, manifest)
+    endpoint = completed(given, table)
     if given.name or not outputs:
         return endpoint
-    opposed = endpoint.favourable > outputs[0].favourable or (outputs[0].favourable and endpoint.name == "death")
+    opposed = endpoint.name == "death" if outputs[0].favourable else endpoint.favourable
     if opposed and not given.event:
         raise SpecError(
             f"column {given.column!r} reads as {endpoint.label}, and {manifest.id} predicts {outputs[0].label}; "
             "name the values that mean the latter with --event"
         )
-    horizons = endpoint.horizons or tuple(filter(None, [outputs[-1].horizon_days]))
+    horizons = endpoint.horizons
+    if not horizons and outputs[-1].horizon_days:
+        horizons = (outputs[-1].horizon_days,)
     if len(outputs) > 1 and not (given.horizons or given.time):
-        days = " and ".join(str(each.horizon_days) for each in outputs)
+        days = " and ".join(str(output.horizon_days) for output in outputs)
         raise SpecError(f"{manifest.id} gives risks at {days} days; say which the column records with --horizon")
     first = outputs[0]
     return replace(endpoint, name=first.outcome, label=first.label, favourable=first.favourable, horizons=horizons)
 
 
-def read_patients(table: Table, spec: Spec, manifest: Manifest, catalog: Catalog) -> Cohort:
-    """Its rows are all the table's, and `judged` holds the first eligible row of each patient."""
-    endpoint = _endpoint(spec, table, manifest)
+def _describing_columns(table: Table, spec: Spec, catalog: Catalog) -> dict[str, Column]:
+    """Those that choose or divide the patients, without their links to columns that are not read."""
     criteria = (*spec.include, *spec.report.among, *spec.report.subgroups)
-    columns = {each.fact: spec.columns.get(each.fact, Column()) for each in criteria}
+    columns = {criterion.fact: spec.columns.get(criterion.fact, Column()) for criterion in criteria}
     for name in ("age", "sex"):
-        for key in (name, f"{name}@baseline"):
+        for key in (name, str(FactKey(name, "baseline"))):
             mapped = spec.columns.get(key, Column())
             if mapped.header or find_input(table, key, catalog) is not None:
                 columns[key] = mapped
                 break
-    plain = {key: replace(each, only_if=None, leads_to=(), not_from=()) for key, each in columns.items()}
-    layout = replace(spec.table, other_columns=False, ignore=tuple(table.headers) * (not plain))
-    registry = read_registry(table, Spec(table=layout, columns=plain), catalog)
+    return {key: replace(column, only_if=None, leads_to=(), not_from=()) for key, column in columns.items()}
+
+
+def read_patients(table: Table, spec: Spec, manifest: Manifest, catalog: Catalog) -> Cohort:
+    """Its rows are all the table's, and `judged` holds the first eligible row of each patient."""
+    endpoint = _endpoint(spec, table, manifest)
+    columns = _describing_columns(table, spec, catalog)
+    # A spec that names no column takes them all.
+    layout = replace(spec.table, other_columns=False, ignore=() if columns else tuple(table.headers))
+    registry = read_registry(table, Spec(table=layout, columns=columns), catalog)
     outcome, kept = read_outcome(table, endpoint, catalog)
     matrix = np.column_stack([np.zeros((len(kept), 0)), *registry.values])
     sample = Sample(tuple(registry.variables), matrix, outcome, registry.patients)
@@ -103,9 +122,7 @@ def read_patients(table: Table, spec: Spec, manifest: Manifest, catalog: Catalog
     for criterion in (*spec.include, *spec.report.among):
         kept &= meets(sample, criterion)
         flow.append((f"Only {criterion.text}", int(kept.sum())))
-    rows = np.flatnonzero(kept)
-    if registry.dates is not None:
-        rows = rows[np.argsort(registry.dates[rows], kind="stable")]
+    rows = registry.rows_by_date(kept)
     judged = np.sort(rows[sample[rows].first_rows])
     flow.append(("Different patients, each by their first row", len(judged)))
     sites, names, origin = registry.sites, registry.site_names, origin_of(table, outcome)
@@ -122,32 +139,47 @@ def ask(model: Model, table: Table, spec: Spec, cohort: Cohort, catalog: Catalog
     estimates, absent = estimate_table(ungrouped, table, catalog, spec.columns)
     if len(absent) > len(manifest.inputs) / 2:
         raise StudyError(f"{table.name} lacks most inputs of {manifest.id}: {', '.join(absent)}; add their columns")
-    fitting = [(o.outcome, o.horizon_days or horizon) == (endpoint.name, horizon) for o in manifest.outputs]
-    output = fitting.index(True) if any(fitting) else None
+    output = _output_for(manifest, endpoint, horizon)
     at = -1 if output is None else output
-    figures = np.full((len(table.cells), 4), np.nan)
+    figures, reasons = _figures(estimates, len(table.cells), at)
+    if manifest.outputs:
+        figures[:, :2] = np.clip(figures[:, :2], floor_of(manifest.outputs[at]), 1 - EDGE)
+    low, high, least, most = figures.T
+    if manifest.items:
+        # More points are always worse.
+        scores, favourable = (least + most) / 2, False
+    else:
+        scores, favourable = middle_of(low, high), manifest.outputs[at].favourable
+    if favourable != endpoint.favourable:
+        scores = -scores
+    return Predictions(manifest, output, scores, low, high, (low < high) | (least < most), reasons, absent)
+
+
+def _output_for(manifest: Manifest, endpoint: Endpoint, horizon: int | None) -> int | None:
+    for at, output in enumerate(manifest.outputs):
+        if output.outcome == endpoint.name and (output.horizon_days or horizon) == horizon:
+            return at
+    return None
+
+
+def _figures(estimates: Iterable[Estimate], rows: int, output: int) -> tuple[Floats, list[str]]:
+    """For each row: the ends of its risk and of its points, and why it has none."""
+    figures = np.full((rows, 4), np.nan)
     reasons: list[str] = []
     for row, estimate in zip(figures, estimates, strict=True):
         reasons.append(estimate.reasons[0].code if estimate.reasons else "")
         if estimate.risks:
-            row[:2] = estimate.risks[at].low, estimate.risks[at].high
-        if manifest.items and not estimate.reasons:
-            row[2:] = (estimate.points_low, estimate.points_high) if estimate.points is None else estimate.points
-    if manifest.outputs:
-        figures[:, :2] = np.clip(figures[:, :2], floor_of(manifest.outputs[at]), 1 - EDGE)
-    low, high, least, most = figures.T
-    # More points are always worse.
-    favourable = not manifest.items and manifest.outputs[at].favourable
-    scores = ((least + most) / 2 if manifest.items else middle_of(low, high)) * (-1) ** (
-        favourable != endpoint.favourable
-    )
-    return Predictions(manifest, output, scores, low, high, (low < high) | (least < most), reasons, absent)
+            row[:2] = estimate.risks[output].low, estimate.risks[output].high
+        if points := estimate.point_range:
+            row[2:] = points
+    return figures, reasons
 
 
 def require_events(cohort: Cohort, rows: Integers, fewest: int, task: str) -> None:
     outcome = cohort.everything.outcome[rows]
     horizon = outcome.horizons[-1]
-    if (rarer := outcome.status.rarer_count if len(rows) else 0) < fewest:
+    rarer = outcome.status.rarer_count if len(rows) else 0
+    if rarer < fewest:
         raise StudyError(
             f"too few events to {task}: it gives a figure for {len(rows):,} of {len(cohort.judged):,} patients, and "
             f"{rarer} of them had the rarer outcome; at least {fewest} are needed. `heartcard predict` says why a row "

@@ -38,7 +38,10 @@ def train(
     """One end point fills `out`; several get a folder each inside it. Returns the studies by folder."""
     check_destination(out, overwrite)
     studies = run_studies(spec, read_cohorts(spec, data, catalog), catalog, jobs, progress)
-    folders = {Path(study.cohort.endpoint.id or "" if len(studies) > 1 else ""): study for study in studies}
+    if len(studies) == 1:
+        folders = {Path(): studies[0]}
+    else:
+        folders = {Path(study.cohort.endpoint.id or ""): study for study in studies}
     with staged(out, overwrite) as scratch, repeatable():
         for folder, study in folders.items():
             manifest, parity = deliver(study, scratch / folder, catalog)
@@ -64,24 +67,29 @@ def run_studies(
     # Whatever can be refused is refused before the first fit.
     prepared = []
     for cohort in cohorts:
-        own = replace(
-            spec, learners=tuple(dict.fromkeys(spec.learners)) or (_FOR_TIMES if cohort.endpoint.time else _FOR_BINARY)
-        )
-        if cohort.origin.simulated and spec.evidence != "simulated":
-            own = replace(own, evidence="simulated", source=replace(spec.source, name="simulated patients", years=None))
+        cohort_spec = _spec_for(cohort, spec)
         for criterion in spec.report.subgroups:
             meets(cohort.everything, criterion)
         plan = plan_validation(cohort.sample, spec.validation, spec.seed, cohort.sites, cohort.dates)
-        prepared.append(
-            (own, cohort, plan, _eligible(own, cohort), comparators(cohort, spec.report.compare_with, catalog))
-        )
+        eligible = _eligible(cohort_spec, cohort)
+        compared_with = comparators(cohort, spec.report.compare_with, catalog)
+        prepared.append((cohort_spec, cohort, plan, eligible, compared_with))
     studies = []
-    for own, cohort, plan, eligible, rivals in prepared:
-        fitted, unseen = validate(cohort, own, plan, eligible, jobs, progress)
+    for cohort_spec, cohort, plan, eligible, compared_with in prepared:
+        fitted, held_out = validate(cohort, cohort_spec, plan, eligible, jobs, progress)
         with repeatable():
-            studies.append(conclude(own, cohort, plan.description, fitted, unseen, rivals))
-        studies[-1].metrics.evidence_subsets = compare_evidence(cohort, own, jobs, progress)
+            studies.append(conclude(cohort_spec, cohort, plan.description, fitted, held_out, compared_with))
+        studies[-1].metrics.evidence_subsets = compare_evidence(cohort, cohort_spec, jobs, progress)
     return studies
+
+
+def _spec_for(cohort: Cohort, spec: Spec) -> Spec:
+    """With the learners that suit its end point, if none is named, and marked as simulated if its table is."""
+    usual = _FOR_TIMES if cohort.endpoint.time else _FOR_BINARY
+    spec = replace(spec, learners=tuple(dict.fromkeys(spec.learners)) or usual)
+    if cohort.origin.simulated and spec.evidence != "simulated":
+        return replace(spec, evidence="simulated", source=replace(spec.source, name="simulated patients", years=None))
+    return spec
 
 
 def _check_learners(spec: Spec) -> None:

@@ -96,7 +96,8 @@ def test_refusals(registry, tmp_path, change, message):
 
 def test_music_has_the_counts_that_its_source_gives(outside):
     cohorts = read_cohorts(read_spec(MUSIC_SPEC), outside / "cohorts/music/subject-info.csv", default_catalog())
-    assert [(len(each.judged), each.sample.outcome.status.event.sum()) for each in cohorts] == [(547, 251), (547, 91)]
+    counts = [(len(found.judged), found.sample.outcome.status.event.sum()) for found in cohorts]
+    assert counts == [(547, 251), (547, 91)]
     assert (~cohorts[0].sample.outcome.status.known).sum() == 38
 
 

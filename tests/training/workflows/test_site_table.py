@@ -77,7 +77,7 @@ def test_validation_agrees_with_arithmetic_and_finds_the_odd_hospital(site, run,
     (result,) = run("validate", "maggic", table.replace({"hospital": {"C": "<b>C"}}), drawn=True)
     assert result["auc"]["value"] == pytest.approx(roc_auc_score(table.died, risks))
     assert result["accuracy"]["observed_to_expected"]["value"] == pytest.approx(table.died.sum() / risks.sum())
-    assert [each["name"] for each in result["funnel"]["sites"] if each["outside"] == "above the 99.8% limit"] == [
+    assert [site["name"] for site in result["funnel"]["sites"] if site["outside"] == "above the 99.8% limit"] == [
         "<b>C"
     ]
     assert (result["verdict"]["level"], result["fitted_on_these"]) == ("caution", "no")
