@@ -8,6 +8,7 @@ from pathlib import Path
 from fhir_mapping.catalog.catalog import Catalog
 from fhir_mapping.catalog.schema import Quantity, Value
 from heartcard_support.errors import InputError
+from heartcard_support.output import check_destination
 from training.tables.cells import as_text
 from training.tables.headers import fact_name, header_of
 
@@ -31,10 +32,12 @@ def check_output(path: Path, columns: Columns, replace: bool) -> None:
         raise InputError(f"{path}: give --out a name that ends in .csv or .parquet")
     if suffix == ".parquet" and not find_spec("pyarrow"):
         raise InputError("Parquet needs pyarrow; run `pip install 'heartcard[cluster]'`, or write a .csv")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; give --out a file's name")
-    if path.exists() and path.stat().st_size and not replace and _headers(path) != list(columns):
-        raise InputError(f"{path} exists and has other columns; name another file for --out, or add --replace")
+    check_destination(
+        path,
+        may_replace=lambda earlier: replace or _headers(earlier) == list(columns),
+        otherwise="exists and has other columns",
+        has_replace_option=True,
+    )
 
 
 def _headers(path: Path) -> list[str]:
@@ -51,13 +54,18 @@ def _headers(path: Path) -> list[str]:
 
 def write_table(path: Path, columns: Columns, batches: Iterable[list[Row]]) -> None:
     path.touch(0o600)
-    (_write_parquet if path.suffix.lower() == ".parquet" else _write_csv)(path, columns, batches)
+    if path.suffix.lower() == ".parquet":
+        _write_parquet(path, columns, batches)
+    else:
+        _write_csv(path, columns, batches)
 
 
 def _cell(value: Value | None) -> Value | None:
     if type(value) is str:
         return as_text(value)
-    return ("yes" if value else "no") if type(value) is bool else value
+    if type(value) is bool:
+        return "yes" if value else "no"
+    return value
 
 
 def _write_csv(path: Path, columns: Columns, batches: Iterable[list[Row]]) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 from clinical_questions.assessment import Action, Assessment
 from clinical_questions.assessor import Assessor, ConfiguredQuestion, assess_question
@@ -13,8 +14,18 @@ from fhir_mapping.mapper import Facts
 from fhir_mapping.timeline import Moment
 from fhir_mapping.times import iso
 from heartcard.bulk.tables import Row, fact_column
-from models_onnx.estimate import Estimate, Reason
-from models_onnx.manifest import Manifest
+from models_onnx.row import (
+    EVERY_REASON,
+    EVIDENCE,
+    GROUP,
+    POINT_RANGE,
+    POINTS,
+    STATUS,
+    EstimateColumn,
+    reasons_text,
+    risk_columns,
+)
+from models_onnx.runtime import Model
 from training.tables.headers import header_of
 
 _TEXTS = ("patient", "identifier", "as_of", "question", "status", "why")
@@ -36,19 +47,21 @@ class Worklist:
         return assessor.facts_needed({name: "on" if name in self.questions else "off" for name in assessor.questions})
 
     def columns(self, assessor: Assessor) -> dict[str, type]:
-        asked = [assessor.questions[name] for name in self.questions]
+        questions = [assessor.questions[name] for name in self.questions]
         columns: dict[str, type] = {name: str for name in _TEXTS if name != "identifier" or self.identifier}
         columns |= {"due_now": bool} | dict.fromkeys(_DETAILS, str)
-        for model in (model for each in asked for model in each.models):
-            columns |= _model_columns(model.manifest)
-        columns |= (fact_column(assessor.catalog, key) for each in asked for key in each.keys)
+        for configured in questions:
+            for model in configured.models:
+                columns |= {column.header: column.kind for column in _model_columns(model)}
+        for configured in questions:
+            columns |= (fact_column(assessor.catalog, key) for key in configured.keys)
         return columns | {"missing_facts": str, "bad_lines": int}
 
     def rows(self, assessor: Assessor, chart: Chart, bad_lines: int, tally: Counter[str]) -> Iterator[Row]:
         shared = Facts(chart, self.moment)
         for name in self.questions:
-            asked, facts = assessor.questions[name], shared.fork()
-            assessment = assess_question(asked, facts, at_bedside=False)
+            configured, facts = assessor.questions[name], shared.fork()
+            assessment = assess_question(configured, facts, at_bedside=False)
             tally[f"{name}: {assessment.status}"] += 1
             if assessment.status == "not-applicable" and not self.everyone:
                 continue
@@ -58,36 +71,45 @@ class Worklist:
             if self.identifier:
                 row["identifier"] = _identifier(chart, self.identifier)
                 tally[NO_IDENTIFIER] += not row["identifier"]
-            row |= _assessment_cells(assessment) | _fact_cells(asked, assessment, facts)
-            for estimate in assessment.estimates:
-                row |= _estimate_cells(estimate)
+            row |= _assessment_cells(assessment) | _fact_cells(configured, assessment, facts)
+            row |= _estimate_cells(configured, assessment)
             yield {name: value for name, value in row.items() if value is not None and value != ""}
 
 
 def _identifier(chart: Chart, system: str) -> str | None:
     with suppress(ValueError):
         if chart.patient and chart.patient.identifier:
-            own = datatypes.identifiers(chart.patient.identifier)
-            return "; ".join(each.value for each in own if each.system == system and each.value)
+            identifiers = datatypes.identifiers(chart.patient.identifier)
+            values = [identifier.value for identifier in identifiers if identifier.system == system]
+            return "; ".join(filter(None, values))
     return None
 
 
 def _assessment_cells(assessment: Assessment) -> Row:
-    event, findings = assessment.event, assessment.findings
+    findings = assessment.findings
     return {
         "question": assessment.question,
         "status": assessment.status,
-        "why": assessment.why or _reasons(assessment.reasons),
+        "why": assessment.why or reasons_text(assessment.reasons),
         "due_now": assessment.due_now if assessment.has_card else None,
         "actions": "; ".join(action.order for action in assessment.actions),
         "drugs": "; ".join(drug for action in assessment.actions for drug in action.drugs),
         "check_first": "; ".join(filter(None, map(_open_points, assessment.actions))),
-        "findings": "; ".join(each.check for each in findings if each.status == "present"),
-        "not_assessed": "; ".join(each.check for each in findings if each.status == "not-assessed"),
+        "findings": "; ".join(finding.check for finding in findings if finding.status == "present"),
+        "not_assessed": "; ".join(finding.check for finding in findings if finding.status == "not-assessed"),
         "advice": " ".join(assessment.advice),
         "caveats": " ".join(assessment.caveats),
-        "index_event": event.time.iso() if event and event.time else "planned" if event and event.planned else None,
+        "index_event": _index_event(assessment),
     }
+
+
+def _index_event(assessment: Assessment) -> str | None:
+    event = assessment.event
+    if event and event.time:
+        return event.time.iso()
+    if event and event.planned:
+        return "planned"
+    return None
 
 
 def _open_points(action: Action) -> str:
@@ -96,51 +118,35 @@ def _open_points(action: Action) -> str:
     return f"{action.order} ({', '.join(points)})" if points else ""
 
 
-def _fact_cells(asked: ConfiguredQuestion, assessment: Assessment, facts: Facts) -> Row:
+def _fact_cells(configured: ConfiguredQuestion, assessment: Assessment, facts: Facts) -> Row:
     """With no card, only the facts that the scope turned on."""
     cells: Row = {}
     missing = []
-    for key in dict.fromkeys(asked.keys):
+    for key in dict.fromkeys(configured.keys):
         if assessment.has_card or key in facts.used:
             fact = facts[key]
             cells[header_of(key, facts.catalog)] = fact.value
-            missing += [f"{key}: {fact.reason}"] * (fact.value is None)
+            if fact.value is None:
+                missing.append(f"{key}: {fact.reason}")
     return cells | {"missing_facts": "; ".join(missing)}
 
 
-def _reasons(reasons: tuple[Reason, ...]) -> str:
-    return "; ".join(reason.code + (f" ({reason.fact})" if reason.fact else "") for reason in reasons)
-
-
-def _risk_column(model: str, outcome: str, horizon_days: int | None) -> str:
-    return f"{model}_risk_{outcome}" + f"_{horizon_days}" * bool(horizon_days)
-
-
-def _model_columns(manifest: Manifest) -> dict[str, type]:
-    model, ends = manifest.id, ("", "_low", "_high")
-    columns: dict[str, type] = {f"{model}_{name}": str for name in ("status", "reason", "group")}
+@lru_cache
+def _model_columns(model: Model) -> list[EstimateColumn]:
+    manifest = model.manifest
+    columns = [STATUS, EVERY_REASON, GROUP]
     if manifest.evidence == "simulated":
-        columns[f"{model}_evidence"] = str
+        columns.append(EVIDENCE)
     if manifest.items:
-        columns |= {f"{model}_points{end}": int for end in ends}
-    for output in manifest.outputs:
-        columns |= {_risk_column(model, output.outcome, output.horizon_days) + end: float for end in ends}
-    return columns
+        columns += [POINTS, *POINT_RANGE]
+    columns += risk_columns(manifest)
+    return [column._replace(header=f"{manifest.id}_{column.header}") for column in columns]
 
 
-def _estimate_cells(estimate: Estimate) -> Row:
-    model = estimate.model
-    at_least = "at-least" if any(risk.at_least for risk in estimate.risks) else ""
-    cells: Row = {
-        f"{model}_status": estimate.status,
-        f"{model}_reason": _reasons(estimate.reasons) or at_least,
-        f"{model}_group": estimate.group or " to ".join(estimate.groups),
-        f"{model}_evidence": estimate.evidence if estimate.evidence == "simulated" else None,
-        f"{model}_points": estimate.points,
-        f"{model}_points_low": estimate.points if estimate.points_low is None else estimate.points_low,
-        f"{model}_points_high": estimate.points if estimate.points_high is None else estimate.points_high,
+def _estimate_cells(configured: ConfiguredQuestion, assessment: Assessment) -> Row:
+    models = {model.manifest.id: model for model in configured.models}
+    return {
+        column.header: column.cell(estimate)
+        for estimate in assessment.estimates
+        for column in _model_columns(models[estimate.model])
     }
-    for risk in estimate.risks:
-        name = _risk_column(model, risk.outcome, risk.horizon_days)
-        cells |= {name: risk.risk, f"{name}_low": risk.low, f"{name}_high": risk.high}
-    return cells

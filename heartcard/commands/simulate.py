@@ -9,6 +9,7 @@ from pathlib import Path
 from heartcard.commands.template import STUDIES
 from heartcard.commands.train import training_extra
 from heartcard_support.errors import InputError
+from heartcard_support.output import check_destination
 
 _MOST_PATIENTS = 1_000_000
 
@@ -30,8 +31,9 @@ def run(arguments: Namespace) -> int:
     out = arguments.out
     if arguments.seed < 0 or (arguments.patients is not None and not 0 < arguments.patients <= _MOST_PATIENTS):
         raise InputError(f"--patients must be from 1 to {_MOST_PATIENTS:,}, and --seed zero or more")
-    if out.exists() or out.suffix.casefold() != ".csv":
+    if out.suffix.casefold() != ".csv":
         raise InputError(f"{out}: give --out the name of a new file that ends in .csv")
+    check_destination(out)
     simulation = read_simulation(arguments.study)
     table = simulate(arguments.study, default_catalog(), arguments.patients, arguments.seed)
     out.parent.mkdir(parents=True, exist_ok=True)

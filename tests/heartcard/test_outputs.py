@@ -48,13 +48,48 @@ def terminate():
 def test_formulas_stay_text_and_signed_numbers_stay_numbers(score):
     formulas, numbers = ["=1+1", "@a", " +A1", "-1+1", "-E5", "+e2"], ["-1.5", "+2e-3", "-5%", "-"]
     rows = score(*(f"{WELL},{note}" for note in formulas + numbers))
-    assert [row["note"] for row in rows] == [f"'{each}" for each in formulas] + numbers
+    assert [row["note"] for row in rows] == [f"'{formula}" for formula in formulas] + numbers
 
 
 def test_a_risk_past_the_end_of_its_table_is_marked(score):
     well, grave = score(f"{WELL},", f"{GRAVE},")
     assert well["reason"] == ""
     assert (grave["points"], grave["risk_death_365_low"], grave["reason"]) == ("57", "0.842", "at-least")
+
+
+def test_exact_points_leave_the_range_empty_and_a_gap_fills_it(score):
+    # Diabetes is worth 3 points, and the rest of WELL none.
+    exact, ranged, declined = score(f"{WELL},", "50,female,45,1,160,31,70,no,,no,1,yes,yes,", f"5{WELL},")
+    risks = [f"risk_death_{days}{end}" for days in (365, 1095) for end in ("", "_low", "_high")]
+    added = ["status", "reason", "points", "group", *risks, "points_low", "points_high", "evidence", "facts_at_issue"]
+    assert list(exact) == [*HEADER.split(","), *added]
+    shown = ("status", "reason", "points", "points_low", "points_high", "facts_at_issue")
+    assert [exact[name] for name in shown] == ["answered", "", "0", "", "", ""]
+    assert [ranged[name] for name in shown] == ["answered", "", "", "0", "3", "diabetes"]
+    assert [declined[name] for name in shown] == ["no-comment", "out-of-range", "", "", "", "age"]
+    assert [declined[name] for name in risks] == [""] * 6
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "message"),
+    [
+        (["predict", "maggic", "in.csv"], "notes.csv", "does not hold earlier predictions"),
+        (["predict", "maggic", "in.csv"], "in.csv", "is the input"),
+        (["predict", "maggic", "in.csv"], ".", "is a folder"),
+        (["simulate", "tavi"], "notes.csv", "already exists"),
+        (["simulate", "tavi"], "empty.csv", "exists"),
+        (["template", "tavi"], ".", "already holds other files"),
+        (["template", "tavi"], "notes.csv", "is not a folder"),
+    ],
+)
+def test_other_files_are_not_overwritten(out, monkeypatch, capsys, command, name, message):
+    files = {"in.csv": f"{HEADER}\n{WELL},\n", "notes.csv": "mine\n", "empty.csv": ""}
+    monkeypatch.chdir(out)
+    for file, text in files.items():
+        (out / file).write_text(text)
+    assert main([*command, "--out", name]) == 2
+    assert message in capsys.readouterr().err
+    assert {path.name: path.read_text() for path in out.iterdir()} == files
 
 
 def test_predictions_are_private(score, out):
@@ -64,7 +99,7 @@ def test_predictions_are_private(score, out):
 
 def test_a_stopped_predict_leaves_the_earlier_file_and_nothing_else(score, out, terminate, monkeypatch):
     before = score(f"{WELL},")
-    monkeypatch.setattr(predict, "_cells", terminate)
+    monkeypatch.setattr(predict, "_facts_at_issue", terminate)
     assert score(f"{GRAVE},", status=130) == before
     assert [path.name for path in out.iterdir()] == ["risks.csv"]
 

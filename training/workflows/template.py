@@ -8,7 +8,8 @@ from fhir_mapping.catalog.catalog import Catalog
 from fhir_mapping.catalog.schema import Quantity
 from fhir_mapping.fact_key import FactKey
 from heartcard_support.errors import InputError
-from training.spec import Spec, read_spec
+from heartcard_support.output import check_destination
+from training.spec import Column, Spec, read_spec
 from training.tables.columns import spell
 from training.tables.headers import header_of
 
@@ -43,7 +44,10 @@ def study_spec(study: str) -> Spec:
 def dictionary(spec: Spec, catalog: Catalog) -> Iterator[tuple[str, str, str, str]]:
     """For each column of the template: its header, meaning, time and values."""
     who = "; ".join(criterion.text for criterion in (*spec.include, *spec.population))
-    yield str(spec.table.patient), "A code for the patient." + f" Enter only: {who}." * bool(who), "", "any text"
+    meaning = "A code for the patient."
+    if who:
+        meaning += f" Enter only: {who}."
+    yield str(spec.table.patient), meaning, "", "any text"
     if spec.table.site:
         yield spec.table.site, "The hospital.", "", "any text"
     if spec.table.date:
@@ -51,17 +55,9 @@ def dictionary(spec: Spec, catalog: Catalog) -> Iterator[tuple[str, str, str, st
     for key, column in spec.columns.items():
         name, selector = FactKey.parse(key)
         definition = catalog.definitions[name]
-        if isinstance(definition, Quantity):
-            values = "a number from {:g} to {:g}".format(*definition.plausible)
-            others = ", ".join(unit for unit in definition.units if not definition.unit.startswith("{"))
-            values += f"; to use another unit ({others}), put it in the header" * bool(others)
-        else:
-            values = spell(catalog.choices(name))
-        if column.only_if:
-            values += f"; only if {column.only_if[0]} is {spell(column.only_if[1:])}"
         meaning = f"{definition.label}. {definition.note}".strip()
-        yield header_of(key, catalog), meaning, _WHEN[selector], f"{values}; empty if not known"
-    for endpoint in {each.column: each for each in reversed(spec.endpoints)}.values():
+        yield header_of(key, catalog), meaning, _WHEN[selector], _allowed_values(name, column, catalog)
+    for endpoint in {endpoint.column: endpoint for endpoint in reversed(spec.endpoints)}.values():
         values = spell([*endpoint.no_event, *endpoint.event, *endpoint.competing]) or "yes, no"
         yield endpoint.column, f"Outcome: {endpoint.label}. {endpoint.definition or ''}".strip(), "Follow-up", values
         if endpoint.time:
@@ -69,9 +65,22 @@ def dictionary(spec: Spec, catalog: Catalog) -> Iterator[tuple[str, str, str, st
             yield endpoint.time, meaning, "Follow-up", "a number, zero or more"
 
 
+def _allowed_values(name: str, column: Column, catalog: Catalog) -> str:
+    definition = catalog.definitions[name]
+    if isinstance(definition, Quantity):
+        values = "a number from {:g} to {:g}".format(*definition.plausible)
+        if definition.units and not definition.unit.startswith("{"):
+            values += f"; to use another unit ({', '.join(definition.units)}), put it in the header"
+    else:
+        values = spell(catalog.choices(name))
+    if column.only_if:
+        decider, answer = column.only_if
+        values += f"; only if {decider} is {spell([answer])}"
+    return f"{values}; empty if not known"
+
+
 def write_template(study: str, folder: Path, catalog: Catalog) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already holds other files; name a new or empty folder")
+    check_destination(folder, folder=True, otherwise="already holds other files")
     folder.mkdir(parents=True, exist_ok=True)
     columns = list(dictionary(study_spec(study), catalog))
     tables: dict[str, Sequence[Sequence[str]]] = {
