@@ -91,8 +91,8 @@ def send_feedback(client, *items, **options):
 
 
 def is_unavailable(card):
-    said = assessment(card)
-    return said.get("reasons") == [{"code": "unavailable"}] and "%" not in card["summary"] and "facts" not in said
+    fields = assessment(card)
+    return fields.get("reasons") == [{"code": "unavailable"}] and "%" not in card["summary"] and "facts" not in fields
 
 
 def assessment(card):

@@ -39,26 +39,42 @@ def field_for(catalog: Catalog, key: str, inputs: Sequence[Input], form: Mapping
     definition = catalog.definitions[name]
     typed = unicodedata.normalize("NFKC", form.get(key, "")).strip()
     if isinstance(definition, Quantity):
-        units = {each: unit_text(each).strip() or each.strip("{}") for each in (definition.unit, *definition.units)}
-        unit = form.get(f"{key}.unit", definition.unit)
-        text = "0" * typed.startswith((".", ",")) + typed + f" {unit}" * bool(_ENDS_IN_A_NUMBER.fullmatch(typed))
-        field = Field({}, units, typed, unit, None, "")
+        units = {unit: unit_text(unit).strip() or unit.strip("{}") for unit in (definition.unit, *definition.units)}
+        field = Field({}, units, typed, form.get(f"{key}.unit", definition.unit), None, "")
     else:
-        values = [each for each in catalog.choices(name) if any(not i.choices or each in i.choices for i in inputs)]
-        labels = ["no" if each is False else value_text(catalog, name, each) for each in values]
-        text = typed
-        field = Field(dict(zip(map(str, values), map(capitalised, labels), strict=True)), {}, typed, "", None, "")
+        field = Field(_choices(catalog, name, inputs), {}, typed, "", None, "")
     if not typed:
         return field
-    result = Resource(valueString=text if len(typed) <= _LONGEST else "?")
-    # In a chart's text a leading dash need not be a minus, so the mapper reads one only in a quantity.
-    if field.units and _NEGATIVE.fullmatch(typed):
-        amount = {"value": -float(typed[1:].replace(",", ".")), "unit": field.unit}
-        result = Resource(valueQuantity=msgspec.Raw(msgspec.json.encode(amount)))
-    fact = read_value(catalog, name, result)
+    fact = read_value(catalog, name, _as_observation(field))
     if fact.value is None and fact.reason is not Missing.BOUND_ONLY:
         return field._replace(error=_error(catalog, name, field, fact))
     return field._replace(fact=replace(fact, source=ENTERED))
+
+
+def _choices(catalog: Catalog, name: str, inputs: Sequence[Input]) -> dict[str, str]:
+    """Those that at least one of the models takes."""
+    labels = {}
+    for value in catalog.choices(name):
+        if any(not given.choices or value in given.choices for given in inputs):
+            labels[str(value)] = "No" if value is False else capitalised(value_text(catalog, name, value))
+    return labels
+
+
+def _as_observation(field: Field) -> Resource:
+    text = field.typed
+    if len(text) > _LONGEST:
+        return Resource(valueString="?")
+    if not field.units:
+        return Resource(valueString=text)
+    # In a chart's text a leading dash need not be a minus, so the mapper reads one only in a quantity.
+    if _NEGATIVE.fullmatch(text):
+        amount = {"value": -float(text[1:].replace(",", ".")), "unit": field.unit}
+        return Resource(valueQuantity=msgspec.Raw(msgspec.json.encode(amount)))
+    if text.startswith((".", ",")):
+        text = f"0{text}"
+    if _ENDS_IN_A_NUMBER.fullmatch(field.typed):
+        text = f"{text} {field.unit}"
+    return Resource(valueString=text)
 
 
 def _error(catalog: Catalog, name: str, field: Field, fact: Fact) -> str:

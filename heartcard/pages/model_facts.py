@@ -30,7 +30,7 @@ _WHEN_MISSING = {
 }
 
 
-class Part(NamedTuple):
+class LabelSection(NamedTuple):
     heading: str
     rows: Sequence[tuple[str, ...]]
     columns: tuple[str, ...] = ()
@@ -38,51 +38,63 @@ class Part(NamedTuple):
     note: str = ""
 
 
-def label(manifest: Manifest, catalog: Catalog) -> list[Part]:
-    origin = manifest.provenance
-    outputs = [
-        f"{'Chance' if each.favourable else 'Risk'} of {each.label}{horizon_text(each.horizon_days)}"
-        for each in manifest.outputs
-    ]
-    scale = scale_of(manifest)
-    groups = (
-        [
-            capitalised(scale.caption.removeprefix("Groups ")),
-            "; ".join(f"{band.name}: {band.span}" for band in scale.bands),
-        ]
-        if scale
-        else ["None"]
-    )
-    use = [
-        ("Purpose", manifest.purpose),
-        ("Result", *outputs, *["Points"] * bool(manifest.items)),
-        ("Groups", *groups),
-        ("Population", *_population(manifest)),
-        ("Users and role", "Clinicians. It informs a decision, and neither makes one nor acts."),
-    ]
-    data = [
-        ("Source", origin.source),
-        ("Method", origin.method),
-        ("Patients", _count(origin.patients) + " (simulated)" * (manifest.evidence == "simulated")),
-        ("Years", origin.years or NOT_AVAILABLE),
-        *[("How it was checked", origin.checked or NOT_AVAILABLE)] * (manifest.evidence == "published"),
-        ("References", *(origin.citations or [NOT_AVAILABLE])),
-        *([("Licence", origin.notice)] if origin.notice else []),
-    ]
+def label(manifest: Manifest, catalog: Catalog) -> list[LabelSection]:
     unknown = ("Fairness across groups", "Validity on your patients", "Effect on outcomes", "Funding")
     other = [*((term, NOT_AVAILABLE) for term in unknown), ("Graph SHA-256", manifest.graph_sha256)]
     return [
-        Part("What it is for", use),
-        Part(
+        LabelSection("What it is for", _use(manifest)),
+        LabelSection(
             "When not to use it",
             [("Cautions", *(manifest.cautions or [NOT_AVAILABLE])), ("Limits", *(manifest.limits or [NOT_AVAILABLE]))],
         ),
-        Part("When it declines", list(_declines(manifest, catalog))),
+        LabelSection("When it declines", list(_declines(manifest, catalog))),
         *_performance(manifest),
-        Part("Data", data),
+        LabelSection("Data", _data(manifest)),
         *_inputs(manifest, catalog),
-        Part("Other information", other),
+        LabelSection("Other information", other),
     ]
+
+
+def _use(manifest: Manifest) -> list[tuple[str, ...]]:
+    results = [
+        f"{'Chance' if output.favourable else 'Risk'} of {output.label}{horizon_text(output.horizon_days)}"
+        for output in manifest.outputs
+    ]
+    if manifest.items:
+        results.append("Points")
+    return [
+        ("Purpose", manifest.purpose),
+        ("Result", *results),
+        ("Groups", *_groups(manifest)),
+        ("Population", *_population(manifest)),
+        ("Users and role", "Clinicians. It informs a decision, and neither makes one nor acts."),
+    ]
+
+
+def _groups(manifest: Manifest) -> list[str]:
+    if not (scale := scale_of(manifest)):
+        return ["None"]
+    bands = "; ".join(f"{band.name}: {band.span}" for band in scale.bands)
+    return [capitalised(scale.caption.removeprefix("Groups ")), bands]
+
+
+def _data(manifest: Manifest) -> list[tuple[str, ...]]:
+    provenance = manifest.provenance
+    patients = _count(provenance.patients)
+    if manifest.evidence == "simulated":
+        patients += " (simulated)"
+    rows: list[tuple[str, ...]] = [
+        ("Source", provenance.source),
+        ("Method", provenance.method),
+        ("Patients", patients),
+        ("Years", provenance.years or NOT_AVAILABLE),
+    ]
+    if manifest.evidence == "published":
+        rows.append(("How it was checked", provenance.checked or NOT_AVAILABLE))
+    rows.append(("References", *(provenance.citations or [NOT_AVAILABLE])))
+    if provenance.notice:
+        rows.append(("Licence", provenance.notice))
+    return rows
 
 
 def headline_auc(manifest: Manifest) -> str:
@@ -90,10 +102,11 @@ def headline_auc(manifest: Manifest) -> str:
 
 
 def _population(manifest: Manifest) -> list[str]:
-    criteria = [each.text for each in manifest.population]
+    criteria = [criterion.text for criterion in manifest.population]
     excluded = [text.removeprefix("patients without ") for text in criteria if text.startswith("patients without ")]
     lines = [f"Only for {text}." for text in criteria if not text.startswith("patients without ")]
-    lines += [f"Not for patients with {listed(excluded, 'or')}."] * bool(excluded)
+    if excluded:
+        lines.append(f"Not for patients with {listed(excluded, 'or')}.")
     return lines or ["Those named in its purpose. It has no further criteria of its own."]
 
 
@@ -140,38 +153,40 @@ def _timing(timing: Timing, catalog: Catalog) -> Iterator[str]:
     yield "These limits are ours, not the authors'."
 
 
-def _performance(manifest: Manifest) -> Iterator[Part]:
+def _performance(manifest: Manifest) -> Iterator[LabelSection]:
     if not manifest.performance:
-        yield Part("Performance", [("Discrimination", NOT_AVAILABLE), ("Calibration", NOT_AVAILABLE)])
+        yield LabelSection("Performance", [("Discrimination", NOT_AVAILABLE), ("Calibration", NOT_AVAILABLE)])
     studies: dict[tuple[str, str], list[Performance]] = {}
-    for each in manifest.performance:
-        studies.setdefault((each.population, each.method), []).append(each)
+    for result in manifest.performance:
+        studies.setdefault((result.population, result.method), []).append(result)
     for (population, method), results in studies.items():
-        heading = "Performance" + " on simulated patients" * (manifest.evidence == "simulated")
-        outcomes = [capitalised(each.outcome.replace("_", " ")) + horizon_text(each.horizon_days) for each in results]
-        yield Part(
+        heading = "Performance on simulated patients" if manifest.evidence == "simulated" else "Performance"
+        outcomes = [
+            capitalised(result.outcome.replace("_", " ")) + horizon_text(result.horizon_days) for result in results
+        ]
+        yield LabelSection(
             heading,
             [
-                ("Patients", *(_count(each.patients) for each in results)),
-                ("Events", *(_count(each.events) for each in results)),
-                ("AUC (0.5 is chance)", *(_interval(each.auc) for each in results)),
-                ("Calibration slope (1 is ideal)", *(_interval(each.calibration_slope) for each in results)),
-                ("Observed to expected (1 is ideal)", *(_interval(each.observed_to_expected) for each in results)),
+                ("Patients", *(_count(result.patients) for result in results)),
+                ("Events", *(_count(result.events) for result in results)),
+                ("AUC (0.5 is chance)", *(_interval(result.auc) for result in results)),
+                ("Calibration slope (1 is ideal)", *(_interval(result.calibration_slope) for result in results)),
+                ("Observed to expected (1 is ideal)", *(_interval(result.observed_to_expected) for result in results)),
             ],
             ("Measure", *outcomes),
             f"{capitalised(population)}. {capitalised(method)}. In brackets, 95% confidence intervals.",
         )
 
 
-def _inputs(manifest: Manifest, catalog: Catalog) -> Iterator[Part]:
+def _inputs(manifest: Manifest, catalog: Catalog) -> Iterator[LabelSection]:
     by_selector: dict[str, list[tuple[str, ...]]] = {}
     for given in manifest.inputs:
         name, selector = FactKey.parse(given.fact)
-        said = filter(None, (_values(given, catalog), *_reading(name, selector, catalog, manifest.timing)))
-        by_selector.setdefault(selector, []).append((_name(catalog, name), " ".join(said)))
+        sentences = filter(None, (_values(given, catalog), *_reading(name, selector, catalog, manifest.timing)))
+        by_selector.setdefault(selector, []).append((_name(catalog, name), " ".join(sentences)))
     for selector, rows in sorted(by_selector.items()):
         note = SELECTORS.get(selector, "") if selector else "The latest on the chart."
-        yield Part(f"Inputs: {selector}" if selector else "Inputs", rows, note=note)
+        yield LabelSection(f"Inputs: {selector}" if selector else "Inputs", rows, note=note)
 
 
 def _values(given: Input, catalog: Catalog) -> str:
@@ -179,7 +194,7 @@ def _values(given: Input, catalog: Catalog) -> str:
     if given.choices and isinstance(given.choices[0], bool):
         return "Yes or no."
     if given.choices:
-        words = [value_text(catalog, name, each) if is_key(catalog, name) else str(each) for each in given.choices]
+        words = [value_text(catalog, name, value) if is_key(catalog, name) else str(value) for value in given.choices]
         return capitalised(f"{listed(words, 'or')}.")
     unit = unit_text(given.unit) if given.unit else ""
     if given.supported:

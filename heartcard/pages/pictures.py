@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from clinical_questions.phrases import capitalised, horizon_text
 from clinical_questions.wording.narrative import BASES
-from models_onnx.estimate import Estimate, Risk
-from models_onnx.manifest import Manifest
+from models_onnx.estimate import Estimate, PointRange, Risk
+from models_onnx.manifest import CutOffs, Groups, Manifest
 
 _DASH = "\N{EN DASH}"
 
@@ -39,32 +39,53 @@ def people(risk: Risk, estimate: Estimate) -> People:
 
 
 def scale_of(manifest: Manifest) -> Scale | None:
-    if cut := manifest.cut_offs:
-        low, high = cut.low or 0.0, 1.0 if cut.high is None else cut.high
-        bands = [
-            Band("Low", f"up to {_percent(low)}", 0, low),
-            Band("In doubt", "no comment", low, high),
-            Band("High", f"from {_percent(high)}", high, 1),
-        ]
-        return Scale(f"Cut-offs for {_about(manifest, cut.output)}.", [each for each in bands if each.start < each.end])
-    if not ((groups := manifest.groups) and groups.edges):
-        return None
-    by_points, last = groups.output is None, groups.edges[-1]
-    edges = [0, *groups.edges, max(2 * last, last + 3) if by_points else min(1, 2.5 * last)]
-    bands = []
-    for name, (start, end) in zip(groups.names, pairwise(edges), strict=True):
-        if by_points:
-            span = f"{start:g} or more" if start == last else f"{start:g}{f'{_DASH}{end - 1:g}' * (end - start > 1)}"
-        elif start == last:
-            span = f"from {_percent(start)}"
-        else:
-            span = f"{_percent(start)[:-1]}{_DASH}{_percent(end)}" if start else f"under {_percent(end)}"
-        bands.append(Band(capitalised(name.replace("-", " ").replace("_", " ")), span, start, end))
-    about = "points" if groups.output is None else _about(manifest, groups.output)
+    if manifest.cut_offs:
+        return _scale_of_cut_offs(manifest, manifest.cut_offs)
+    if manifest.groups and manifest.groups.edges:
+        return _scale_of_groups(manifest, manifest.groups)
+    return None
+
+
+def _scale_of_cut_offs(manifest: Manifest, cut_offs: CutOffs) -> Scale:
+    low = cut_offs.low or 0.0
+    high = 1.0 if cut_offs.high is None else cut_offs.high
+    bands = [
+        Band("Low", f"up to {_percent(low)}", 0, low),
+        Band("In doubt", "no comment", low, high),
+        Band("High", f"from {_percent(high)}", high, 1),
+    ]
+    caption = f"Cut-offs for {_about(manifest, cut_offs.output)}."
+    return Scale(caption, [band for band in bands if band.start < band.end])
+
+
+def _scale_of_groups(manifest: Manifest, groups: Groups) -> Scale:
+    last = groups.edges[-1]
+    if groups.output is None:
+        about, span_of, top = "points", _span_of_points, max(2 * last, last + 3)
+    else:
+        about, span_of, top = _about(manifest, groups.output), _span_of_risks, min(1, 2.5 * last)
+    bands = [
+        Band(capitalised(name.replace("-", " ").replace("_", " ")), span_of(start, end, start == last), start, end)
+        for name, (start, end) in zip(groups.names, pairwise([0, *groups.edges, top]), strict=True)
+    ]
     if groups.without_items:
         about += f", without those for {' or '.join(groups.without_items).lower()}"
-    worse = " More points mean a lower chance." if by_points and any(o.favourable for o in manifest.outputs) else ""
-    return Scale(f"Groups by {about} ({BASES[groups.basis]}).{worse}", bands)
+    caption = f"Groups by {about} ({BASES[groups.basis]})."
+    if groups.output is None and any(output.favourable for output in manifest.outputs):
+        caption += " More points mean a lower chance."
+    return Scale(caption, bands)
+
+
+def _span_of_points(start: float, end: float, is_last: bool) -> str:
+    if is_last:
+        return f"{start:g} or more"
+    return f"{start:g}{_DASH}{end - 1:g}" if end - start > 1 else f"{start:g}"
+
+
+def _span_of_risks(start: float, end: float, is_last: bool) -> str:
+    if is_last:
+        return f"from {_percent(start)}"
+    return f"{_percent(start).removesuffix('%')}{_DASH}{_percent(end)}" if start else f"under {_percent(end)}"
 
 
 def place_on(scale: Scale, estimate: Estimate, manifest: Manifest) -> tuple[float, float] | None:
@@ -75,10 +96,12 @@ def place_on(scale: Scale, estimate: Estimate, manifest: Manifest) -> tuple[floa
             return None
         low, high = estimate.risks[banding.output].low, estimate.risks[banding.output].high
     else:
-        left_out = [each for each in estimate.items if manifest.groups and each.item in manifest.groups.without_items]
+        without = manifest.groups.without_items if manifest.groups else ()
+        left_out = [points for points in estimate.items if points.item in without]
+        total = estimate.point_range or PointRange(0, 0)
         # A whole number of points is drawn in the middle of its step.
-        low = (estimate.points_low or estimate.points or 0) - sum(each.low for each in left_out) + 0.5
-        high = (estimate.points_high or estimate.points or 0) - sum(each.high for each in left_out) + 0.5
+        low = total.low - sum(points.low for points in left_out) + 0.5
+        high = total.high - sum(points.high for points in left_out) + 0.5
     return _place(scale.bands, low), _place(scale.bands, high)
 
 

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from enum import Enum, auto
 from math import inf
 from queue import SimpleQueue
 from threading import Lock, Thread
@@ -21,12 +22,16 @@ Work = Callable[[Connection], T]
 
 _STUCK_SECONDS = 2.0
 _LARGEST_BATCH = 64
-_FAILED, _LATE = object(), object()
 
 log = logging.getLogger("heartcard")
 
 
-class _Job(Struct):
+class _NoResult(Enum):
+    FAILED = auto()
+    LATE = auto()
+
+
+class _QueuedWork(Struct):
     work: Work[Any]
     answer: asyncio.Future[Any]
     claim: Lock = field(default_factory=Lock)
@@ -47,7 +52,7 @@ class Writer:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._connection: Connection | None = None
-        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._jobs: SimpleQueue[_QueuedWork | None] = SimpleQueue()
         self._busy_since = inf
         self._thread = Thread(target=self._serve, name="record", daemon=True)
         self._thread.start()
@@ -61,19 +66,19 @@ class Writer:
         if now - self._busy_since > _STUCK_SECONDS:
             raise StoreError
         loop = asyncio.get_running_loop()
-        job = _Job(work, loop.create_future())
-        timer = loop.call_later(deadline - now, job.settle, _LATE)
+        job = _QueuedWork(work, loop.create_future())
+        timer = loop.call_later(deadline - now, job.settle, _NoResult.LATE)
         self._jobs.put(job)
         try:
-            result: T = await job.answer
+            result: T | _NoResult = await job.answer
         finally:
             timer.cancel()
             has_begun = not job.claim.acquire(blocking=False)
-        if result is _LATE:
+        if result is _NoResult.LATE:
             log.error("the record did not answer in time")
             if has_begun and if_late:
-                self._jobs.put(_Job(if_late, job.answer))
-        if result is _LATE or result is _FAILED:
+                self._jobs.put(_QueuedWork(if_late, job.answer))
+        if isinstance(result, _NoResult):
             raise StoreError
         return result
 
@@ -82,7 +87,7 @@ class Writer:
         self._thread.join(_STUCK_SECONDS)
 
     def _serve(self) -> None:
-        taken: list[_Job | None] = []
+        taken: list[_QueuedWork | None] = []
         while None not in taken:
             taken = [self._jobs.get()]
             while not self._jobs.empty() and len(taken) < _LARGEST_BATCH:
@@ -95,7 +100,7 @@ class Writer:
             self._connection.close()
         self._engine.dispose()
 
-    def _commit(self, batch: list[_Job]) -> None:
+    def _commit(self, batch: list[_QueuedWork]) -> None:
         held = self._connection
         try:
             self._connection = connection = held or self._engine.connect()
@@ -112,7 +117,7 @@ class Writer:
             else:
                 log.error("the record failed: %s", _cause(error))
                 for job in batch:
-                    job.settle_from_thread(_FAILED)
+                    job.settle_from_thread(_NoResult.FAILED)
         else:
             for job, result in zip(batch, results, strict=True):
                 job.settle_from_thread(result)

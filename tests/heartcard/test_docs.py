@@ -32,7 +32,8 @@ def test_every_command_line_parses():
         try:
             parser.parse_args(shlex.split(re.split(r" [|>&]", line)[0], comments=True))
         except SystemExit as stop:
-            refused += [f"{page}: heartcard {line}"] * bool(stop.code)
+            if stop.code:
+                refused.append(f"{page}: heartcard {line}")
     assert (refused, len(lines) > 40) == ([], True)
 
 

@@ -56,7 +56,9 @@ def page(browser, address):
 def check(page):
     """No serious axe finding, and nothing wider than a phone."""
     found = Axe().run(page).response["violations"]
-    assert [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")] == []
+    assert [
+        (fault["id"], fault["nodes"][0]["html"]) for fault in found if fault["impact"] in ("serious", "critical")
+    ] == []
     size = page.viewport_size
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -131,7 +133,7 @@ def test_a_failed_prefetch_is_named_or_gets_a_refusal(page):
 
 
 def test_a_visitors_bundle_whose_markup_stays_text(page):
-    text = json.dumps([{"resource": each} for each in patients_now(default_catalog())["hf-high"].resources])
+    text = json.dumps([{"resource": resource} for resource in patients_now(default_catalog())["hf-high"].resources])
     bundle = f'{{"resourceType": "Bundle", "entry": {text}}}'.replace("hf-high", MARKUP)
     page.goto("/")
     page.get_by_label("Load your own Bundle").set_input_files(
@@ -178,9 +180,9 @@ def test_serves_links_need_no_key_and_are_refused_once_expired_or_altered(page):
         assert page.goto(link).ok
         expect(page.locator("#model-maggic")).to_contain_text("24.8%")
         lapsed = ReviewLinks(review_key(open_database(configured_url())), minutes=-1).url(card["uuid"])
-        for url, said in ((f"{client.base_url}{lapsed}", "has expired"), (link[:-1] + "x", "is not valid")):
+        for url, heading in ((f"{client.base_url}{lapsed}", "has expired"), (link[:-1] + "x", "is not valid")):
             assert not page.goto(url).ok
-            expect(page.get_by_role("heading")).to_contain_text(said)
+            expect(page.get_by_role("heading")).to_contain_text(heading)
             assert "24.8" not in page.content()
         check(page)
-    page.faults[:] = [each for each in page.faults if not re.search("status of (403|410)", str(each))]
+    page.faults[:] = [fault for fault in page.faults if not re.search("status of (403|410)", str(fault))]

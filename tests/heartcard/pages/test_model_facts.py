@@ -16,11 +16,11 @@ def manifest(model):
 def test_a_page_says_all_that_its_manifest_does(model):
     page, given = soup(demo().get(f"/models/{model}")), manifest(model)
     origin, text = given["provenance"], words(page)
-    said = [given["purpose"], *given.get("limits", ()), *given.get("cautions", ()), *origin.get("citations", ())]
-    said += [origin[key] for key in ("source", "method", "years", "checked", "notice") if key in origin]
-    aucs = [each["auc"] for each in given.get("performance", ()) if "low" in each.get("auc", ())]
-    said += ["{value:.2f} ({low:.2f} to {high:.2f})".format(**auc) for auc in aucs]
-    assert not [each for each in said if " ".join(each.split()) not in text]
+    sentences = [given["purpose"], *given.get("limits", ()), *given.get("cautions", ()), *origin.get("citations", ())]
+    sentences += [origin[key] for key in ("source", "method", "years", "checked", "notice") if key in origin]
+    aucs = [result["auc"] for result in given.get("performance", ()) if "low" in result.get("auc", ())]
+    sentences += ["{value:.2f} ({low:.2f} to {high:.2f})".format(**auc) for auc in aucs]
+    assert not [sentence for sentence in sentences if " ".join(sentence.split()) not in text]
     listed = [heading.find_next("dl").select("dt") for heading in page.select("h2") if "Inputs" in heading.text]
     assert sum(map(len, listed)) == len(given["inputs"])
     assert bool(page.select(".simulated")) == (given["evidence"] == "simulated")
