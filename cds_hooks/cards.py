@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 from uuid import uuid4
 
-from msgspec import Raw
+from msgspec import Raw, json
 
 from cds_hooks.recording import Card, Outcome
 from clinical_questions.assessment import Action, Assessment
@@ -44,9 +44,10 @@ def _as_text(line: str) -> str:
 
 
 def as_sent(outcome: Outcome) -> Raw:
-    """The card and its assessment, in the very bytes that the record holds."""
-    assert outcome.card_json
-    return Raw(b'%b,"extension":{"heartcard.assessment":%b}}' % (outcome.card_json[:-1], outcome.json))
+    """The card as the record holds it, with the recorded assessment as its extension."""
+    assert outcome.card
+    extension = {"heartcard.assessment": Raw(outcome.json)}
+    return Raw(json.encode(outcome.card | {"indicator": outcome.shown, "extension": extension}))
 
 
 class CardWriter:
@@ -54,14 +55,14 @@ class CardWriter:
         self, assessor: Assessor, order_codes: Mapping[str, tuple[str, str]], review_url: Callable[[str], str]
     ) -> None:
         """`order_codes` are a site's own, by the fact that an action would bring about."""
-        self._asked = assessor.questions
+        self._questions = assessor.questions
         self._catalog = assessor.catalog
         self._order_codes = order_codes
         self._review_url = review_url
 
     def card(self, chart: Chart, assessment: Assessment, uuid: str) -> Card:
         """The indicator depends on what the user has seen before, and is added as the card is recorded."""
-        narrative = for_a_card(assessment, self._asked[assessment.question], self._catalog)
+        narrative = for_a_card(assessment, self._questions[assessment.question], self._catalog)
         card: Card = {
             "uuid": uuid,
             "summary": narrative.summary,

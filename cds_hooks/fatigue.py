@@ -19,15 +19,17 @@ class Seen(NamedTuple):
     overridden: bool = False
 
 
-def gist(assessment: Assessment, server: str) -> str:
+def advice_digest(assessment: Assessment, server: str) -> str:
     """Equal for two cards that differ in no status, group, finding or action. Figures may drift within a group."""
+    event = assessment.event
+    present = [finding for finding in assessment.findings if finding.status == "present"]
     parts = (
         server,
         assessment.status,
-        assessment.event and (assessment.event.planned, assessment.event.time and assessment.event.time.day),
-        [(each.model, each.status, each.group, each.groups) for each in assessment.estimates],
-        sorted([(each.check, each.brief, each.due_now) for each in assessment.findings if each.status == "present"]),
-        sorted([(each.order, each.due_now, *each.drugs) for each in assessment.actions]),
+        event and (event.planned, event.time and event.time.day),
+        [(estimate.model, estimate.status, estimate.group, estimate.groups) for estimate in assessment.estimates],
+        sorted([(finding.check, finding.brief, finding.due_now) for finding in present]),
+        sorted([(action.order, action.due_now, *action.drugs) for action in assessment.actions]),
     )
     return blake2b(repr(parts).encode(), digest_size=12).hexdigest()
 

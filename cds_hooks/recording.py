@@ -9,10 +9,10 @@ import msgspec
 from msgspec import Struct
 
 from cds_hooks import metrics
-from cds_hooks.fatigue import Seen, Shown, gist, how_to_show
+from cds_hooks.fatigue import Seen, Shown, advice_digest, how_to_show
 from cds_hooks.feedback import Feedback
 from cds_hooks.limits import HEAVY_RESOURCES, in_thread_if
-from clinical_questions.assessment import Assessment
+from clinical_questions.assessment import Assessment, AssessmentJson
 from clinical_questions.assessor import Assessor, log_failure
 from clinical_questions.question import Mode
 from fhir_mapping.chart.chart import Chart
@@ -62,7 +62,7 @@ class Outcome(Struct, kw_only=True):
     """The key in the record, and the card's uuid."""
     json: bytes = b""
     card: Card | None = None
-    gist: str | None = None
+    advice_digest: str | None = None
     """Set if the card is to be weighed against the user's earlier ones."""
     shown: Shown | None = None
     card_json: bytes | None = None
@@ -106,32 +106,38 @@ class Recorder:
         Those in scope are committed first. If that fails they come back as `unavailable` no comments, so no figure
         leaves that is not on record. The others are only counted. `for_programs` gives what a card would hold back.
         """
-        asked = modes
-        if modes and for_programs:
-            asked = {name: "off" if mode == "off" else "silent" for name, mode in modes.items()}
-
-        def assess() -> list[Outcome]:
-            return [
-                self._outcome(each, modes is not None and modes[each.question] == "silent", draw)
-                for each in self.assessor.assess(chart, moment, asked)
-            ]
-
-        outcomes = await in_thread_if(is_heavy(chart), assess)
-        if in_scope := [each for each in outcomes if each.id]:
-            for each in in_scope:
-                if each.card and not moment.discharge:
-                    each.gist = gist(each.assessment, origin.server)
-            try:
-                if not origin.caller.replay_checked:
-                    raise StoreError
-                deadline = max(origin.caller.deadline, time.monotonic() + RECORD_SECONDS)
-                await self.store.add(origin, chart, moment, in_scope, deadline)
-            except StoreError:
-                metrics.RECORD_FAILURES.inc()
-                outcomes = [self._unrecorded(each, draw) if each.id else each for each in outcomes]
-        for each in outcomes:
-            _count(each)
+        outcomes = await in_thread_if(is_heavy(chart), lambda: self._assess(chart, moment, modes, draw, for_programs))
+        try:
+            await self._record([outcome for outcome in outcomes if outcome.id], chart, moment, origin)
+        except StoreError:
+            metrics.RECORD_FAILURES.inc()
+            outcomes = [self._unrecorded(outcome, draw) if outcome.id else outcome for outcome in outcomes]
+        for outcome in outcomes:
+            _count(outcome)
         return outcomes
+
+    def _assess(
+        self, chart: Chart, moment: Moment, modes: Mapping[str, Mode] | None, draw: Draw | None, for_programs: bool
+    ) -> list[Outcome]:
+        assessed_as = modes
+        if modes and for_programs:
+            assessed_as = {name: "off" if mode == "off" else "silent" for name, mode in modes.items()}
+        return [
+            self._outcome(assessment, modes is not None and modes[assessment.question] == "silent", draw)
+            for assessment in self.assessor.assess(chart, moment, assessed_as)
+        ]
+
+    async def _record(self, in_scope: Sequence[Outcome], chart: Chart, moment: Moment, origin: Origin) -> None:
+        """Raises StoreError."""
+        if not in_scope:
+            return
+        if not origin.caller.replay_checked:
+            raise StoreError
+        for outcome in in_scope:
+            if outcome.card and not moment.discharge:
+                outcome.advice_digest = advice_digest(outcome.assessment, origin.server)
+        deadline = max(origin.caller.deadline, time.monotonic() + RECORD_SECONDS)
+        await self.store.add(origin, chart, moment, in_scope, deadline)
 
     def _outcome(self, assessment: Assessment, silent: bool, draw: Draw | None) -> Outcome:
         if not assessment.has_card:
@@ -163,7 +169,8 @@ def is_heavy(chart: Chart) -> bool:
 def _written(assessment: Assessment, silent: bool, draw: Draw | None) -> Outcome:
     key = str(uuid4())
     card = draw(assessment, key) if draw and not silent else None
-    return Outcome(assessment=assessment, silent=silent, id=key, json=_encode(assessment.as_json()), card=card)
+    json = _encode(AssessmentJson.of(assessment))
+    return Outcome(assessment=assessment, silent=silent, id=key, json=json, card=card)
 
 
 def _count(outcome: Outcome) -> None:

@@ -1,11 +1,13 @@
 """What a question says about one patient."""
 
-from typing import Any, Literal
+from datetime import tzinfo
+from typing import Any, Literal, Self
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
+from clinical_questions.fact_json import FactJson, read_fact, write_fact
 from fhir_mapping.fact import Fact
-from fhir_mapping.times import Span
+from fhir_mapping.times import Span, parse_time
 from models_onnx.estimate import Estimate, PublicStruct, Reason
 
 Status = Literal["answered", "no-comment", "undetermined", "not-applicable"]
@@ -84,14 +86,64 @@ class Assessment(Struct, kw_only=True):
 
     @property
     def due_now(self) -> bool:
-        return any(each.due_now for listed in (self.findings, self.actions) for each in listed)
+        return any(finding.due_now for finding in self.findings) or any(action.due_now for action in self.actions)
 
     def as_json(self) -> dict[str, Any]:
-        """Ready for msgspec's encoder, with no empty field."""
-        fields = {name: getattr(self, name) for name in self.__struct_fields__ if name != "qualifier"}
-        fields["facts"] = {key: fact.as_json() for key, fact in self.facts.items()}
-        if event := self.event:
-            fields["event"] = {"label": event.label, "planned": event.planned}
-            if event.time and event.time.text:
-                fields["event"]["time"] = event.time.iso()
-        return {name: value for name, value in fields.items() if value}
+        """For a caller that adds keys of its own. Encoding an `AssessmentJson` is quicker."""
+        fields: dict[str, Any] = to_builtins(AssessmentJson.of(self))
+        return fields
+
+
+class EventJson(PublicStruct, frozen=True, kw_only=True):
+    label: str
+    planned: bool
+    time: str | None = None
+
+    @classmethod
+    def of(cls, event: Event) -> Self:
+        time = event.time.iso() if event.time and event.time.text else None
+        return cls(label=event.label, planned=event.planned, time=time)
+
+
+class AssessmentJson(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An assessment as it is sent and recorded, with no empty field. It must decode all that was ever recorded."""
+
+    question: str
+    status: Status
+    facts: dict[str, FactJson] = {}
+    why: str = ""
+    reasons: tuple[Reason, ...] = ()
+    event: EventJson | None = None
+    estimates: tuple[Estimate, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    actions: tuple[Action, ...] = ()
+    withheld: tuple[Withheld, ...] = ()
+    advice: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, assessment: Assessment) -> Self:
+        return cls(
+            question=assessment.question,
+            status=assessment.status,
+            facts={key: write_fact(fact) for key, fact in assessment.facts.items()},
+            why=assessment.why,
+            reasons=assessment.reasons,
+            event=EventJson.of(assessment.event) if assessment.event else None,
+            estimates=assessment.estimates,
+            findings=assessment.findings,
+            actions=assessment.actions,
+            withheld=assessment.withheld,
+            advice=assessment.advice,
+            caveats=assessment.caveats,
+        )
+
+    def read_facts(self, zone: tzinfo) -> dict[str, Fact]:
+        """Ready for `Model.estimate`. `zone` is the site's."""
+        return {key: read_fact(fact, zone) for key, fact in self.facts.items()}
+
+    def read_event(self, zone: tzinfo) -> Event | None:
+        if not self.event:
+            return None
+        time = parse_time(self.event.time, zone) if self.event.time else None
+        return Event(self.event.label, time, self.event.planned)

@@ -75,12 +75,13 @@ def _export(engine: "Engine", arguments: Namespace) -> int:
     import msgspec
 
     from heartcard.record.archive import read_all, read_outbox
-    from heartcard_support.output import whole_file
+    from heartcard_support.output import check_destination, whole_file
 
     since, until = period_of(arguments, UTC)
     out: Path = arguments.out
-    if out.exists() or not out.parent.is_dir():
-        raise InputError(f"{out} exists already, or its folder does not; choose another with --out")
+    check_destination(out)
+    if not out.parent.is_dir():
+        raise InputError(f"there is no folder {out.parent}; name another file for --out")
     count = 0
     with whole_file(out) as file:
         for recorded in read_all(engine, since, until, arguments.patient):
@@ -95,7 +96,7 @@ def _export(engine: "Engine", arguments: Namespace) -> int:
 def _erase(engine: "Engine", arguments: Namespace) -> int:
     from heartcard.record.archive import erase, read_all, scrub
 
-    clients = sorted({each.client for each in read_all(engine, patient=arguments.patient)})
+    clients = sorted({recorded.client for recorded in read_all(engine, patient=arguments.patient)})
     if len(clients) > 1 and arguments.client is None:
         raise InputError(f"these clients each have a patient with that id: {', '.join(clients)}; choose with --client")
     counts = erase(engine, arguments.patient, arguments.client)
@@ -113,14 +114,17 @@ def _reproduce(engine: "Engine", arguments: Namespace) -> int:
     import msgspec
 
     from heartcard.record.archive import read_one
+    from heartcard.record.packages import read_kept
     from heartcard.record.reproduce import reproduce
     from heartcard.settings import load_setup
 
+    assessor = load_setup(arguments.config).assessor
     with engine.connect() as connection:
         recorded = read_one(connection, arguments.id.strip().lower())
-    if not recorded:
-        raise InputError("no assessment has that id; `heartcard record export` lists them")
-    results = list(reproduce(recorded, load_setup(arguments.config).assessor))
+        if not recorded:
+            raise InputError("no assessment has that id; `heartcard record export` lists them")
+        kept = read_kept(connection, recorded, assessor)
+    results = list(reproduce(recorded, assessor, kept))
     for estimate, same in results:
         print(f"{estimate.model}: {'as recorded' if same else 'DIFFERS'} {msgspec.json.encode(estimate).decode()}")
     if not results:

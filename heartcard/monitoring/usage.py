@@ -1,19 +1,22 @@
 """One pass over the record: counts for each question, and each patient's first estimate from each model."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from clinical_questions.assessment import AssessmentJson
+from clinical_questions.fact_json import FactJson, KnownFact, MissingFact
 from fhir_mapping.catalog.schema import Value
-from fhir_mapping.times import parse_time
 from heartcard.record.archive import Recorded
 from models_onnx.estimate import Estimate
 
 Period = Literal["month", "quarter", "year"]
+
+_UNREAD = ("too-early", "unavailable", "outside-population")
 
 
 class Scored(NamedTuple):
@@ -40,6 +43,24 @@ class ModelUse:
     def rejects(self) -> bool:
         """It has declined risks between two cut-offs, so the figures on record are only its lowest and highest."""
         return any(code == "in-doubt" for code, _, _ in self.reasons)
+
+    def count(self, estimate: Estimate, facts: Mapping[str, FactJson]) -> None:
+        self.estimates += 1
+        if estimate.status != "answered":
+            self.declined += 1
+        reasons = set()
+        for reason in estimate.reasons:
+            fact = facts.get(reason.fact or "")
+            why_missing = fact.reason if isinstance(fact, MissingFact) else None
+            reasons.add((reason.code, reason.fact or "", str(why_missing or "")))
+        self.reasons.update(reasons)
+
+    def keep_first_inputs(self, patient: str, as_of: float, values: dict[str, Value]) -> None:
+        if patient not in self.inputs or as_of < self.inputs[patient][0]:
+            self.inputs[patient] = as_of, values
+
+    def keep_first_figure(self, patient: str, scored: Scored) -> None:
+        self.scored[patient] = min(self.scored.get(patient, scored), scored, key=_earliest)
 
 
 @dataclass
@@ -69,14 +90,15 @@ class Usage:
 
     def period(self, time: float) -> str:
         day = datetime.fromtimestamp(time, self.zone)
-        return (
-            f"{day.year}" + {"month": f"-{day.month:02}", "quarter": f" Q{(day.month + 2) // 3}", "year": ""}[self.by]
-        )
+        if self.by == "month":
+            return f"{day.year}-{day.month:02}"
+        if self.by == "quarter":
+            return f"{day.year} Q{(day.month + 2) // 3}"
+        return str(day.year)
 
     def add_all(self, record: Iterable[Recorded]) -> None:
         for row in record:
-            use, period = self.questions[row.question], self.period(row.as_of)
-            way = "silent" if row.silent else "card" if row.shown in ("info", "warning") else "other"
+            use, period, way = self.questions[row.question], self.period(row.as_of), _way_out(row)
             use.volume[period].update((row.status, way))
             use.patients[period].add(row.patient)
             if row.server:
@@ -86,28 +108,35 @@ class Usage:
             self._add_estimates(use, row)
 
     def _add_estimates(self, use: QuestionUse, row: Recorded) -> None:
-        said = row.assessment
-        facts = {key: fact["value"] for key, fact in said.get("facts", {}).items() if "value" in fact}
-        missing = {key: fact.get("reason", "") for key, fact in said.get("facts", {}).items()}
-        start: float | None = row.as_of
-        if event := said.get("event"):
-            start = parse_time(event["time"], self.zone).start if "time" in event else None
-        for estimate in msgspec.convert(said.get("estimates", []), list[Estimate]):
-            graph = row.versions["models"].get(estimate.model, {}).get("graph_sha256", "")
+        assessment = row.read_assessment()
+        values = {key: fact.value for key, fact in assessment.facts.items() if isinstance(fact, KnownFact)}
+        start = self._start(row, assessment)
+        for estimate in assessment.estimates:
+            version = row.versions.models.get(estimate.model)
+            graph = version.graph_sha256 if version else ""
             model = use.models.setdefault((estimate.model, estimate.version, graph), ModelUse())
-            model.estimates += 1
-            model.declined += estimate.status != "answered"
-            model.reasons.update({(r.code, r.fact or "", missing.get(r.fact, "")) for r in estimate.reasons})
-            # A model that was stopped by its scope or the moment has not read its inputs.
-            read = not (said.get("reasons") or any(each.code in _UNREAD for each in estimate.reasons))
-            if read and row.as_of < model.inputs.get(row.patient, (row.as_of + 1,))[0]:
-                model.inputs[row.patient] = row.as_of, facts
-            if estimate.risks or estimate.points is not None or estimate.points_low is not None:
-                scored = Scored(row.as_of, start, msgspec.structs.replace(estimate, items=(), if_typical=()), facts)
-                model.scored[row.patient] = min(model.scored.get(row.patient, scored), scored, key=_earliest)
+            model.count(estimate, assessment.facts)
+            if _read_its_inputs(estimate, assessment):
+                model.keep_first_inputs(row.patient, row.as_of, values)
+            if estimate.risks or estimate.point_range:
+                figures = msgspec.structs.replace(estimate, items=(), if_typical=())
+                model.keep_first_figure(row.patient, Scored(row.as_of, start, figures, values))
+
+    def _start(self, row: Recorded, assessment: AssessmentJson) -> float | None:
+        if not (event := assessment.read_event(self.zone)):
+            return row.as_of
+        return event.time.start if event.time else None
 
 
-_UNREAD = ("too-early", "unavailable", "outside-population")
+def _way_out(row: Recorded) -> Literal["silent", "card", "other"]:
+    if row.silent:
+        return "silent"
+    return "card" if row.shown in ("info", "warning") else "other"
+
+
+def _read_its_inputs(estimate: Estimate, assessment: AssessmentJson) -> bool:
+    """A model that was stopped by its scope or the moment has not."""
+    return not (assessment.reasons or any(reason.code in _UNREAD for reason in estimate.reasons))
 
 
 def _earliest(scored: Scored) -> tuple[bool, float]:
@@ -120,9 +149,10 @@ def _add_feedback(use: QuestionUse, row: Recorded) -> None:
     card = row.card or {}
     use.cards[row.shown or ""][last.get("outcome", "no feedback")] += 1
     if last.get("outcome") == "overridden":
-        offered = {each["code"]: each["display"] for each in card.get("overrideReasons", ())}
+        offered = {reason["code"]: reason["display"] for reason in card.get("overrideReasons", ())}
         given = last.get("overrideReason")
         use.overrides[offered.get(given.get("reason", {}).get("code"), "Another reason") if given else "No reason"] += 1
     elif last:
-        taken = {each["id"] for item in row.feedback for each in item.get("acceptedSuggestions", ())}
-        use.accepted.update(each["label"] for each in card.get("suggestions", ()) if each.get("uuid") in taken)
+        taken = {accepted["id"] for item in row.feedback for accepted in item.get("acceptedSuggestions", ())}
+        suggestions = card.get("suggestions", ())
+        use.accepted.update(suggestion["label"] for suggestion in suggestions if suggestion.get("uuid") in taken)

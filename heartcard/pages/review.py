@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
-from clinical_questions.assessment import Event, Withheld
-from clinical_questions.assessor import Assessor, scope_of
+from clinical_questions.assessor import Assessor, log_failure, scope_of
 from clinical_questions.question import Case, Scope
 from clinical_questions.rules.advice import Advice
 from clinical_questions.rules.clauses import Patient
@@ -19,9 +17,8 @@ from fhir_mapping.readers.derived import DERIVED
 from fhir_mapping.readers.formulas import FORMULAS
 from fhir_mapping.selectors import days_of
 from fhir_mapping.timeline import Moment
-from fhir_mapping.times import parse_time
 from heartcard.record.archive import Recorded
-from heartcard.record.reproduce import facts_of
+from heartcard.record.packages import KeptPackage, ModelUnavailable, recorded_model
 from models_onnx.estimate import Estimate
 from models_onnx.manifest import Input, Manifest
 from models_onnx.runtime import Model
@@ -39,6 +36,8 @@ class Panel(NamedTuple):
     on_card: Estimate
     entered: Estimate | None
     """If a value that this model reads was entered."""
+    is_replaced: bool
+    """The site no longer uses this package, and it is drawn from the record's copy."""
 
     @property
     def estimate(self) -> Estimate:
@@ -46,61 +45,72 @@ class Panel(NamedTuple):
 
 
 class Review:
-    def __init__(self, recorded: Recorded, assessor: Assessor) -> None:
+    def __init__(self, recorded: Recorded, assessor: Assessor, kept: Mapping[str, KeptPackage]) -> None:
+        """`kept` is from `read_kept`. Loading one takes long enough to need a thread."""
         self.recorded = recorded
-        self.facts = facts_of(recorded, assessor.catalog.zone)
+        self.assessment = recorded.read_assessment()
+        self.facts = self.assessment.read_facts(assessor.catalog.zone)
+        self.event = self.assessment.read_event(assessor.catalog.zone)
         self._catalog = assessor.catalog
-        self._asked = assessor.questions.get(recorded.question)
-        loaded = {model.manifest.id: model for model in (self._asked.models if self._asked else ())}
-        estimates = msgspec.convert(recorded.assessment.get("estimates", ()), list[Estimate])
-        self._pairs = [
-            (model, estimate)
-            for estimate in estimates
-            if (model := loaded.get(estimate.model))
-            and model.manifest.version == estimate.version
-            and model.manifest.graph_sha256 == recorded.versions["models"][estimate.model]["graph_sha256"]
-        ]
-        self.replaced = len(self._pairs) < len(estimates)
-        """A model has changed since the card was made, so only the card's words are left of it."""
-        self.enterable = _inputs([model for model, estimate in self._pairs if self._is_open(estimate)])
-        if self._asked and self._scope_is_sure:
-            # Besides inputs: what the rules turn on, and a criterion of a model's population that is not known.
-            criteria = [key for _, estimate in self._pairs for key in estimate.missing if key not in self.enterable]
-            self.enterable |= {key: [Input(fact=key)] for key in (*self._asked.question.enterable, *criteria)}
+        self._configured = assessor.questions.get(recorded.question)
+        self._replaced = set(kept)
+        self._pairs: list[tuple[Model, Estimate]] = []
+        self.has_lost_a_model = False
+        """A model's package cannot be had, so only the card's words are left of it."""
+        for estimate in self.assessment.estimates:
+            try:
+                self._pairs.append((recorded_model(recorded, estimate.model, assessor, kept), estimate))
+            except ModelUnavailable as error:
+                log_failure(estimate.model, error)
+                self.has_lost_a_model = True
+        self.enterable = self._enterable()
         self.inputs = _inputs([model for model, _ in self._pairs]) | self.enterable
+
+    def _enterable(self) -> dict[str, list[Input]]:
+        inputs = _inputs([model for model, estimate in self._pairs if self._is_open(estimate)])
+        if not (self._configured and self._scope_is_sure):
+            return inputs
+        # Besides inputs: what the rules turn on, and a criterion of a model's population that is not known.
+        criteria = [key for _, estimate in self._pairs for key in estimate.missing if key not in inputs]
+        return inputs | {key: [Input(fact=key)] for key in (*self._configured.question.enterable, *criteria)}
 
     @property
     def title(self) -> str:
-        return self._asked.question.title if self._asked else self.recorded.question
+        return self._configured.question.title if self._configured else self.recorded.question
 
     def panels(self, entered: Mapping[str, Fact]) -> list[Panel]:
         changed = self.with_consequences(entered)
         return [
-            Panel(model.manifest, estimate, self._again(model, estimate, changed)) for model, estimate in self._pairs
+            Panel(model.manifest, estimate, self._again(model, estimate, changed), estimate.model in self._replaced)
+            for model, estimate in self._pairs
         ]
 
     def advice(self, changed: Mapping[str, Fact]) -> Advice | None:
         """What the rules said, or say of entered values. None where the card itself holds all the advice."""
-        if not (self._asked and self._scope_is_sure):
+        if not (self._configured and self._scope_is_sure):
             return None
-        said = self.recorded.assessment
-        if not self._asked.question.heading:
-            withheld = msgspec.convert(said.get("withheld", []), list[Withheld])
-            return Advice(withheld=withheld) if withheld and not changed else None
+        assessment = self.assessment
+        if not self._configured.question.heading:
+            return Advice(withheld=list(assessment.withheld)) if assessment.withheld and not changed else None
         if changed:
-            return self._asked.rules.advise(self._known(changed))
-        return msgspec.convert(said | {"already_ordered": said.get("advice", [])}, Advice)
+            return self._configured.rules.advise(self._known(changed))
+        return Advice(
+            findings=list(assessment.findings),
+            actions=list(assessment.actions),
+            already_ordered=list(assessment.advice),
+            withheld=list(assessment.withheld),
+        )
 
     def trial_effects(self, advice: Advice | None, changed: Mapping[str, Fact]) -> list[str]:
-        if not (self._asked and advice):
+        if not (self._configured and advice):
             return []
         proposed = [drug for action in advice.actions for drug in action.drugs]
-        return self._asked.question.trial_effects(Patient(self._known(changed)), proposed)
+        return self._configured.question.trial_effects(Patient(self._known(changed)), proposed)
 
     def lacking(self) -> list[str]:
         """The inputs that the chart could not give: those that a report will have, and then the most telling."""
         telling = [key for _, estimate in self._pairs for key in estimate.missing]
-        in_reports = self._asked.question.in_reports if self._asked else ()
+        in_reports = self._configured.question.in_reports if self._configured else ()
         keys = dict.fromkeys(
             key for key in (*in_reports, *telling, *self.inputs) if key in self.inputs and key in self.facts
         )
@@ -109,20 +119,19 @@ class Review:
 
     def out_of_scope(self, entered: Mapping[str, Fact]) -> str:
         """Why these values would have meant no figure, if they would. It follows the words 'this question'."""
-        if not (self._asked and entered):
+        if not (self._configured and entered):
             return ""
         # Questions judge the present age, whichever one a model reads.
         ages = [("age", fact) for key, fact in entered.items() if FactKey.parse(key).name == "age"]
-        before, after = (scope_of(self._asked.question, self._known(each)) for each in ({}, {**entered, **dict(ages)}))
+        before = scope_of(self._configured.question, self._known({}))
+        after = scope_of(self._configured.question, self._known({**entered, **dict(ages)}))
         # What rests on the chart's lists is judged alike both times, so a difference is the entered values' doing.
         if after.status == "in" or after.why == before.why:
             return ""
         return f"{'does not' if after.status == 'not-applicable' else 'may or may not'} apply: {after.why}"
 
     def why_declined(self, panel: Panel) -> str:
-        return self.recorded.assessment.get("why") or declined_text(
-            panel.estimate.reasons, panel.manifest, self._catalog
-        )
+        return self.assessment.why or declined_text(panel.estimate.reasons, panel.manifest, self._catalog)
 
     def with_consequences(self, entered: Mapping[str, Fact]) -> dict[str, Fact]:
         """What was worked out from a replaced value, or counted from its date, no longer holds."""
@@ -150,18 +159,20 @@ class Review:
 
     @property
     def _scope_is_sure(self) -> bool:
-        return not {"why", "reasons"} & self.recorded.assessment.keys()
+        return not (self.assessment.why or self.assessment.reasons)
 
     def _is_open(self, estimate: Estimate) -> bool:
         return self._scope_is_sure and all(reason.code in _OPEN_TO_ENTRY for reason in estimate.reasons)
 
     def _again(self, model: Model, on_card: Estimate, changed: Mapping[str, Fact]) -> Estimate | None:
-        if not (self._asked and self._is_open(on_card)) or changed.keys().isdisjoint(model.facts_used):
+        if not (self._configured and self._is_open(on_card)) or changed.keys().isdisjoint(model.facts_used):
             return None
         facts = self._known(changed)
         estimate = model.estimate(facts, self.recorded.as_of)
         # An entered value can make it the wrong moment, as a longer resuscitation does.
-        reviewed = self._asked.question.review(Case(facts, Scope("in", event=self.event), at_bedside=True), estimate)
+        reviewed = self._configured.question.review(
+            Case(facts, Scope("in", event=self.event), at_bedside=True), estimate
+        )
         if reviewed.status != "answered":
             return reviewed
         # Whether rates suit the moment rests on the chart's stays, so the card's verdict stands.
@@ -173,16 +184,9 @@ class Review:
         """The recorded facts over an empty chart, as the record keeps no resources."""
         moment = Moment(self.recorded.as_of, self.recorded.discharge, current=True)
         facts = Facts.without_a_chart(self._catalog, moment, {**self.facts, **changed})
-        if (event := self.event) and event.time:
-            facts.set_index_event(event.time)
+        if self.event and self.event.time:
+            facts.set_index_event(self.event.time)
         return facts
-
-    @property
-    def event(self) -> Event | None:
-        if not (event := self.recorded.assessment.get("event")):
-            return None
-        time = parse_time(event["time"], self._catalog.zone) if "time" in event else None
-        return Event(event["label"], time, event["planned"])
 
 
 def _inputs(models: list[Model]) -> dict[str, list[Input]]:

@@ -1,5 +1,6 @@
 """The pages' addresses. None takes an API key: a review has its signed link, and the others hold no patient data."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -73,8 +74,8 @@ class Pages:
         # A simulated model that runs in silence is not for clinicians' eyes.
         self._manifests = {
             model.manifest.id: model.manifest
-            for name, asked in setup.assessor.questions.items()
-            for model in asked.models
+            for name, configured in setup.assessor.questions.items()
+            for model in configured.models
             if model.manifest.evidence != "simulated" or any(modes[name] == "on" for modes in setup.modes.values())
         }
 
@@ -97,7 +98,9 @@ class Pages:
         recorded = await self._store.open_assessment(assessment_id)
         if not (recorded and recorded.card):
             raise Refusal("not-found", f"This assessment is not on record. {_AGAIN[:-1]}")
-        catalog, review = self._assessor.catalog, Review(recorded, self._assessor)
+        kept = await self._store.kept_packages(recorded)
+        review = await asyncio.to_thread(Review, recorded, self._assessor, kept)
+        catalog = self._assessor.catalog
         fields = {key: field_for(catalog, key, inputs, form) for key, inputs in review.enterable.items()}
         entered = {key: field.fact for key, field in fields.items() if field.fact}
         # With part of what was typed left out, a figure would answer a question that nobody asked.
@@ -125,7 +128,7 @@ class Pages:
         from clinical_questions.wording.rule_page import parts
         from heartcard.pages.rendering import page
 
-        rule_sets = [asked.rules for asked in self._assessor.questions.values()]
+        rule_sets = [configured.rules for configured in self._assessor.questions.values()]
         rules = [rule for rule_set in rule_sets for rule in rule_set.rules]
         off = {rule_id for rule_set in rule_sets for rule_id in rule_set.off}
         return page(request, "rules.html", parts=parts(rules, self._assessor.catalog, off))

@@ -10,11 +10,12 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, Engine, Row, delete, select, tuple_
 
+from clinical_questions.assessment import AssessmentJson
 from fhir_mapping.times import DAY, iso
 from heartcard.record.schema import assessments, feedback, metadata, openings, outbox, used_tokens
+from heartcard.record.versions import Versions
 
 _STEP = 200
-_JSON = ("versions", "assessment", "card")
 
 
 class Recorded(Struct, kw_only=True):
@@ -35,16 +36,20 @@ class Recorded(Struct, kw_only=True):
     status: str
     silent: bool
     shown: str | None
-    versions: dict[str, Any]
+    versions: Versions
     assessment: dict[str, Any]
+    """Key for key as it was sent, for export. `read_assessment` gives it its type."""
     card: dict[str, Any] | None
     """As it was sent, less its extension, which is `assessment`."""
     feedback: list[dict[str, Any]]
     """CDS Hooks feedback items, oldest first."""
     openings: list[float]
 
+    def read_assessment(self) -> AssessmentJson:
+        return msgspec.convert(self.assessment, AssessmentJson)
+
     def as_json(self) -> dict[str, Any]:
-        times = {"time": iso(self.time), "as_of": iso(self.as_of), "openings": [iso(each) for each in self.openings]}
+        times = {"time": iso(self.time), "as_of": iso(self.as_of), "openings": list(map(iso, self.openings))}
         fields = msgspec.structs.asdict(self) | times
         return {name: value for name, value in fields.items() if value or value is False}
 
@@ -83,7 +88,9 @@ def _recorded(connection: Connection, rows: Sequence[Row[Any]]) -> Iterator[Reco
         opened[row.assessment_id].append(row.time)
     for row in rows:
         fields: dict[str, Any] = {name: getattr(row, name) for name in _COLUMNS}
-        fields |= {name: msgspec.json.decode(fields[name]) for name in _JSON if fields[name]}
+        fields["versions"] = msgspec.json.decode(row.versions, type=Versions)
+        fields["assessment"] = msgspec.json.decode(row.assessment)
+        fields["card"] = msgspec.json.decode(row.card) if row.card else None
         yield Recorded(**fields, feedback=items[row.id], openings=opened[row.id])
 
 
@@ -91,7 +98,8 @@ def read_outbox(engine: Engine, since: float, until: float, patient: str | None)
     """HL7 triggers with their results, oldest first and in steps, like `read_all`."""
     order, after = (outbox.c.time, outbox.c.id), (since, "")
     wanted = select(outbox).where(outbox.c.time <= min(until, time.time())).order_by(*order).limit(_STEP)
-    wanted = wanted if patient is None else wanted.where(_in_outbox(patient))
+    if patient is not None:
+        wanted = wanted.where(_in_outbox(patient))
     while True:
         with engine.connect() as connection:
             rows = connection.execute(wanted.where(outbox.c.time >= after[0], tuple_(*order) > after)).all()
@@ -130,9 +138,10 @@ def erase(engine: Engine, patient: str, client: str | None = None) -> dict[str, 
     with engine.begin() as connection:
         for table in reversed(metadata.sorted_tables):
             if "patient" in table.c:
-                theirs = delete(table).where(_in_outbox(patient) if table is outbox else table.c.patient == patient)
-                theirs = theirs if client is None else theirs.where(table.c.client == client)
-                erased[table.name] = connection.execute(theirs).rowcount
+                deletion = delete(table).where(_in_outbox(patient) if table is outbox else table.c.patient == patient)
+                if client is not None:
+                    deletion = deletion.where(table.c.client == client)
+                erased[table.name] = connection.execute(deletion).rowcount
     return erased
 
 

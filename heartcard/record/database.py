@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_data_path
-from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, inspect, make_url, select
+from sqlalchemy import URL, Connection, Engine, StaticPool, Table, create_engine, event, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from heartcard.record.schema import REVISION, signing_keys
@@ -55,9 +56,15 @@ def review_key(engine: Engine) -> bytes:
         return str(connection.execute(secret).scalar_one()).encode()
 
 
+def insert_if_new(engine: Engine, table: Table) -> Any:
+    return import_module(f"sqlalchemy.dialects.{engine.dialect.name}").insert(table).on_conflict_do_nothing()
+
+
 def place_of(url: URL) -> str:
     """With no password, which may also be in the query."""
-    return url.database or "memory" if url.get_backend_name() == "sqlite" else str(url.set(query={}))
+    if url.get_backend_name() == "sqlite":
+        return url.database or "memory"
+    return str(url.set(query={}))
 
 
 @contextmanager

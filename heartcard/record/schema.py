@@ -1,8 +1,8 @@
 """The tables as they are now. A change here needs a migration, and REVISION set to it. Times are POSIX seconds."""
 
-from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = MetaData()
 
@@ -25,8 +25,8 @@ assessments = Table(
     Column("silent", Boolean, nullable=False),
     # warning, info, quiet (overridden before), withheld (committed too late to be sent), or null with no card.
     Column("shown", Text),
-    # A run is the chart openings by one user over which a card's gist stays the same. It has its first one's id.
-    Column("gist", Text),
+    # A run is the chart openings by one user over which a card's advice stays the same. It has its first one's id.
+    Column("advice_digest", Text),
     Column("run", Text),
     # JSON, as it was sent.
     Column("versions", Text, nullable=False),
@@ -61,7 +61,7 @@ openings = Table(
 outbox = Table(
     "outbox",
     metadata,
-    # The result's control id, and the `request` of its assessments. engines/outbox.py describes the states.
+    # The result's control id, and the `request` of its assessments. hl7v2/outbox.py describes the states.
     Column("id", Text, primary_key=True),
     Column("time", Double, nullable=False, index=True),
     Column("client", Text, nullable=False),
@@ -84,6 +84,20 @@ outbox = Table(
     Column("trigger", Text),
     Column("message", Text),
     Index("outbox_by_state", "state", "due"),
+)
+
+model_packages = Table(
+    "model_packages",
+    metadata,
+    # Of `manifest`, which holds that of `graph`. An assessment's `versions` name it as `package_sha256`.
+    Column("sha256", Text, primary_key=True),
+    Column("time", Double, nullable=False),
+    # All that assessments from before migration 0004 say of a model.
+    Column("model", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("graph_sha256", Text, nullable=False),
+    Column("manifest", Text, nullable=False),
+    Column("graph", LargeBinary, nullable=False),
 )
 
 signing_keys = Table(

@@ -4,13 +4,13 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
-from importlib import import_module, metadata
 from typing import Any
 from uuid import uuid4
 
 import msgspec
-from sqlalchemy import ClauseElement, Connection, Engine, Table, bindparam, delete, exists, insert, select, text, update
+from sqlalchemy import ClauseElement, Connection, Engine, bindparam, delete, exists, insert, select, text, update
 
 from cds_hooks.fatigue import WITHOUT_AN_ENCOUNTER, Seen
 from cds_hooks.feedback import Feedback
@@ -19,7 +19,10 @@ from clinical_questions.assessor import Assessor
 from fhir_mapping.chart.chart import Chart
 from fhir_mapping.timeline import Moment
 from heartcard.record.archive import Recorded, expire_some, read_one
+from heartcard.record.database import insert_if_new
+from heartcard.record.packages import KeptPackage, keep_packages, read_kept
 from heartcard.record.schema import assessments, feedback, openings, used_tokens
+from heartcard.record.versions import versions_of
 from heartcard.record.writer import Writer
 
 _PATIENCE = 2.0
@@ -37,9 +40,9 @@ def _last_seen() -> ClauseElement:
     )
     verdict = select(feedback.c.outcome).where(feedback.c.run == last.run).order_by(feedback.c.time.desc())
     return (
-        select(last.gist, last.run, warned, verdict.suffix_with("LIMIT 1").scalar_subquery())
+        select(last.advice_digest, last.run, warned, verdict.suffix_with("LIMIT 1").scalar_subquery())
         .where(*(last[name] == bindparam(name) for name in ("patient", "user_id", "question", "client")))
-        .where(last.gist.is_not(None))
+        .where(last.advice_digest.is_not(None))
         .order_by(last.time.desc())
         .suffix_with("LIMIT 1")
     )
@@ -47,18 +50,21 @@ def _last_seen() -> ClauseElement:
 
 class SqlStore:
     def __init__(self, engine: Engine, assessor: Assessor) -> None:
+        """Raises InputError."""
+        keep_packages(engine, assessor)
+        self._assessor = assessor
         self.engine = engine
         self.writer = Writer(engine)
-        self._versions = {name: versions_of(assessor, name) for name in assessor.questions}
+        self._versions = {
+            name: msgspec.json.encode(versions_of(configured)).decode()
+            for name, configured in assessor.questions.items()
+        }
         # These two run for every card, and binding a statement anew costs SQLAlchemy more than the database takes.
         self._last_seen = str(_last_seen().compile(engine))
         self._insert = str(insert(assessments).compile(engine))
-        self._insert_feedback = self._insert_if_new(feedback)
-        self._insert_token = self._insert_if_new(used_tokens).returning(used_tokens.c.id)
+        self._insert_feedback = insert_if_new(engine, feedback)
+        self._insert_token = insert_if_new(engine, used_tokens).returning(used_tokens.c.id)
         self._probe: asyncio.Task[bool] | None = None
-
-    def _insert_if_new(self, table: Table) -> Any:
-        return import_module(f"sqlalchemy.dialects.{self.engine.dialect.name}").insert(table).on_conflict_do_nothing()
 
     async def add(
         self, origin: Origin, chart: Chart, moment: Moment, outcomes: Sequence[Outcome], deadline: float
@@ -87,13 +93,7 @@ class SqlStore:
 
     def _row(self, connection: Connection, call: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
         question = outcome.assessment.question
-        run, seen = outcome.gist and outcome.id, Seen()
-        if outcome.gist:
-            since = 0.0 if call["encounter"] else call["time"] - WITHOUT_AN_ENCOUNTER
-            asked = call | {"question": question, "warned_since": since}
-            last = connection.exec_driver_sql(self._last_seen, asked).first()
-            if last and last[0] == outcome.gist:
-                run, seen = last[1], Seen(warned=bool(last[2]), overridden=last[3] == "overridden")
+        run, seen = self._run_of(connection, call, outcome)
         outcome.settle(seen)
         return call | {
             "id": outcome.id,
@@ -101,12 +101,24 @@ class SqlStore:
             "status": outcome.assessment.status,
             "silent": outcome.silent,
             "shown": outcome.shown,
-            "gist": outcome.gist,
+            "advice_digest": outcome.advice_digest,
             "run": run,
             "versions": self._versions[question],
             "assessment": outcome.json.decode(),
             "card": outcome.card_json and outcome.card_json.decode(),
         }
+
+    def _run_of(self, connection: Connection, call: dict[str, Any], outcome: Outcome) -> tuple[str | None, Seen]:
+        """The run that a card continues or begins, and what the user has seen of it."""
+        if not outcome.advice_digest:
+            return None, Seen()
+        since = 0.0 if call["encounter"] else call["time"] - WITHOUT_AN_ENCOUNTER
+        parameters = call | {"question": outcome.assessment.question, "warned_since": since}
+        if last := connection.exec_driver_sql(self._last_seen, parameters).first():
+            digest, run, warned, verdict = last
+            if digest == outcome.advice_digest:
+                return run, Seen(warned=bool(warned), overridden=verdict == "overridden")
+        return outcome.id, Seen()
 
     async def add_feedback(self, caller: Caller, items: Sequence[Feedback]) -> list[bool]:
         def write(connection: Connection) -> list[bool]:
@@ -124,7 +136,11 @@ class SqlStore:
 
     async def first_use(self, token_id: str, expires: float, deadline: float) -> bool:
         row = {"id": token_id, "expires": expires}
-        return await self.writer.run(lambda c: c.execute(self._insert_token, row).first() is not None, deadline)
+
+        def write(connection: Connection) -> bool:
+            return connection.execute(self._insert_token, row).first() is not None
+
+        return await self.writer.run(write, deadline)
 
     async def open_assessment(self, assessment_id: str) -> Recorded | None:
         """One assessment for a person to look at, with that opening put on record. Raises StoreError."""
@@ -136,6 +152,11 @@ class SqlStore:
                 )
             return found
 
+        return await self.writer.run(read, time.monotonic() + _PATIENCE)
+
+    async def kept_packages(self, recorded: Recorded) -> dict[str, KeptPackage]:
+        """As `read_kept`. Raises StoreError."""
+        read = partial(read_kept, recorded=recorded, assessor=self._assessor)
         return await self.writer.run(read, time.monotonic() + _PATIENCE)
 
     async def ready(self) -> bool:
@@ -160,18 +181,12 @@ class SqlStore:
 
     async def keep_up(self, retention_days: float | None) -> None:
         """Delete what has expired, for as long as the server runs, in steps too small to hold up a call."""
+        expire = partial(expire_some, retention_days=retention_days)
         while True:
             with suppress(StoreError):
-                while await self.writer.run(lambda c: expire_some(c, retention_days), time.monotonic() + _PATIENCE):
+                while await self.writer.run(expire, time.monotonic() + _PATIENCE):
                     await asyncio.sleep(0.05)
             await asyncio.sleep(_UPKEEP_SECONDS)
-
-
-def versions_of(assessor: Assessor, question: str) -> str:
-    manifests = [model.manifest for model in assessor.questions[question].models]
-    models = {each.id: {"version": each.version, "graph_sha256": each.graph_sha256} for each in manifests}
-    rules = {"off": sorted(assessor.questions[question].rules_off)}
-    return msgspec.json.encode({"heartcard": metadata.version("heartcard"), "models": models, "rules": rules}).decode()
 
 
 def _feedback_row(item: Feedback, run: str | None) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def test_a_range_is_drawn_and_an_entered_value_narrows_it():
     assert "18\N{EN DASH}26 points" in words(ranged)
     # The published table: 8.4% at 18 points, 17.5% at 26.
     assert [len(ranged.find("figure").select(f"use.{kind}")) for kind in ("sure", "maybe", "rest")] == [8, 10, 82]
-    assert [words(each) for each in ranged.select("[aria-current]")] == ["Intermediate 17\N{EN DASH}28"]
+    assert [words(band) for band in ranged.select("[aria-current]")] == ["Intermediate 17\N{EN DASH}28"]
     entered = words(panel(link, "maggic", {"creatinine": "1.4"}))
     assert "With entered values" in entered
     assert "20 points" in entered
@@ -123,9 +123,9 @@ def test_an_arrest_figure_that_a_card_withholds_stays_withheld(days, hook, minut
 
 def test_timed_chair_rises_settle_that_the_patient_was_able():
     # Slow rises 1, cognition 1: the published 15%.
-    said = words(panel(link_for(TAVI | {"admitted": 3, "tavi": [True, 2]}), "eft", FRAIL))
-    assert "2 points" in said
-    assert "15% risk" in said
+    text = words(panel(link_for(TAVI | {"admitted": 3, "tavi": [True, 2]}), "eft", FRAIL))
+    assert "2 points" in text
+    assert "15% risk" in text
 
 
 @pytest.mark.parametrize("known", [{}, {"chair_rise_seconds": [10, 40], "mmse": [29, 40]}])
@@ -177,7 +177,7 @@ def test_a_link_opens_one_assessment_until_it_expires(monkeypatch):
     for seconds, status in ((290, 200), (301, 410)):
         monkeypatch.setattr(time, "time", lambda then=now + seconds: then)
         assert client.get(".".join(first)).status_code == status
-    assert sum(len(each.openings) for each in read_all(client.server.store.engine)) == 1
+    assert sum(len(row.openings) for row in read_all(client.server.store.engine)) == 1
 
 
 def test_a_link_holds_on_another_replica_and_after_its_models_change(database):
@@ -185,8 +185,18 @@ def test_a_link_holds_on_another_replica_and_after_its_models_change(database):
     page = soup(
         client_for(configured_url(), questions={"heart-failure": QuestionSettings(models=("maggic",))}).get(link)
     )
-    assert [each["id"] for each in page.select("section.panel")] == ["model-maggic"]
-    assert "has been replaced" in words(page)
+    assert [section["id"] for section in page.select("section.panel")] == [
+        "model-maggic",
+        "model-marker-hf",
+        "model-music-death",
+        "model-music-scd",
+    ]
+    assert ["has been replaced" in words(section) for section in page.select("section.panel")] == [
+        False,
+        True,
+        True,
+        True,
+    ]
 
 
 def test_the_links_address_is_the_sites_and_never_a_headers():
@@ -195,8 +205,8 @@ def test_the_links_address_is_the_sites_and_never_a_headers():
     link = link_for(HEART_FAILURE, client=client)
     assert link.startswith("https://cds.example/heartcard/review/")
     page = soup(client.get(link.removeprefix("https://cds.example/heartcard")))
-    addresses = [each[name] for name in ("href", "src", "action") for each in page.select(f"[{name}]")]
-    assert not [each for each in addresses if each.startswith(("/", "http"))]
+    addresses = [element[name] for name in ("href", "src", "action") for element in page.select(f"[{name}]")]
+    assert not [address for address in addresses if address.startswith(("/", "http"))]
 
 
 def test_an_oversized_form_is_refused():

@@ -59,7 +59,8 @@ def test_the_record_holds_what_was_sent_and_only_what_is_in_scope(client):
     assert (row.id, row.request, row.source) == (card["uuid"], request["hookInstance"], VIEW)
     assert (row.client, row.patient, row.encounter, row.user_id) == ("default", "p", "e1", "Practitioner/a")
     manifest = json.loads((Path(__file__).parents[3] / "models_onnx/packages/maggic/manifest.json").read_text())
-    assert row.versions["models"]["maggic"] == {key: manifest[key] for key in ("version", "graph_sha256")}
+    maggic = row.versions.models["maggic"]
+    assert (maggic.version, maggic.graph_sha256) == (manifest["version"], manifest["graph_sha256"])
     opened = client.portal.call(client.server.store.open_assessment, row.id)
     assert (opened.card, len(recorded(client)[0].openings)) == (row.card, 1)
     assert client.portal.call(client.server.store.open_assessment, "none") is None
@@ -76,7 +77,7 @@ def test_a_silent_question_is_recorded_and_never_shown():
 
 
 def test_a_warning_is_given_once_per_user_and_encounter(client):
-    assert [shown(client, encounterId=each) for each in ("e1", "e1", "e2", "e1", None, None)] == [
+    assert [shown(client, encounterId=encounter) for encounter in ("e1", "e1", "e2", "e1", None, None)] == [
         "warning",
         "info",
         "warning",
@@ -89,7 +90,7 @@ def test_a_warning_is_given_once_per_user_and_encounter(client):
         cards(CHART, DISCHARGE)["heart-failure"]["indicator"]
     ] * 2
     execute(client, update(schema.assessments).values(time=schema.assessments.c.time - 25 * 3600))
-    assert [shown(client, encounterId=each) for each in ("e1", None)] == ["info", "warning"]
+    assert [shown(client, encounterId=encounter) for encounter in ("e1", None)] == ["info", "warning"]
 
 
 def test_an_overridden_card_is_quiet_until_it_changes(client):
@@ -114,13 +115,13 @@ def test_feedback_is_kept_batched_repeated_and_in_either_spelling(client):
     accepted = {"outcome": "accepted", "acceptedSuggestions": [{"id": card["suggestions"][0]["uuid"]}]}
     items = [{"overrideReason": reason}, {"overrideReasons": epic}, accepted]
     items = [
-        each | {"card": card["uuid"].upper(), "outcomeTimestamp": f"2027-01-02T10:0{n}:00Z"}
-        for n, each in enumerate(items)
+        item | {"card": card["uuid"].upper(), "outcomeTimestamp": f"2027-01-02T10:0{n}:00Z"}
+        for n, item in enumerate(items)
     ]
     assert send_feedback(client, items[0], items[0]).json()["issue"][0]["severity"] == "information"
     assert "[1]" in send_feedback(client, items[0], {"card": "unknown"}, *items[1:]).json()["issue"][0]["diagnostics"]
     kept = recorded(client)[0].feedback
-    assert [each.get("overrideReason") for each in kept] == [reason, epic, None]
+    assert [item.get("overrideReason") for item in kept] == [reason, epic, None]
     assert kept[2]["acceptedSuggestions"] == accepted["acceptedSuggestions"]
     assert shown(client) == "info"
     for bad in ({"outcome": "accepted"}, {"outcome": "ignored"}, {"outcomeTimestamp": "today"}, {"card": "\x00"}):
@@ -212,6 +213,9 @@ def test_export_erasure_and_retention(client, database, tmp_path):
     assert exported("since", "--since", ago(2)[:10]) == ["to-be-erased", "recent"]
     assert exported("until", "--until", ago(2)) == exported("one", "--patient", "Patient/old") == ["old"]
     assert main(["record", "export", "--out", str(tmp_path / "all")]) == 2
+    assert [main(["record", "export", "--out", str(out)]) for out in (tmp_path, tmp_path / "no" / "folder")] == [2, 2]
+    (tmp_path / "empty").touch(0o644)
+    assert exported("empty", "--patient", "old") == ["old"]
 
     assert [main(["record", "erase", "--patient", "to-be-erased"]) for _ in range(2)] == [0, 1]
     for path in tmp_path.glob("record.db*"):

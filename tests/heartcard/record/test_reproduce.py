@@ -8,9 +8,12 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from clinical_questions.assessment import AssessmentJson
+from clinical_questions.fact_json import write_fact
 from fhir_mapping.fact import NOT_RECORDED, Fact, Missing
 from fhir_mapping.times import parse_time
 from heartcard.record.reproduce import reproduce
+from heartcard.record.versions import ModelVersion, RuleVersions, Versions
 from models_onnx.manifest import Criterion
 from models_onnx.package import load_package
 
@@ -28,15 +31,17 @@ TWO_LVEFS = Fact(reason=Missing.CONFLICTING, bounds=(31, 34))
 def reproduces(model, facts, figures, rules, zone=UTC):
     manifest = model.manifest
     estimate = {"model": manifest.id, "version": manifest.version, "evidence": manifest.evidence, "status": "answered"}
-    versions = {"models": {manifest.id: {"graph_sha256": manifest.graph_sha256}}}
+    written = {key: write_fact(fact) for key, fact in facts.items()}
+    fields = {"question": "heart-failure", "status": "answered", "facts": written, "estimates": [estimate | figures]}
+    models = {manifest.id: ModelVersion(manifest.version, manifest.graph_sha256)}
     recorded = SimpleNamespace(
         question="heart-failure",
         as_of=NOW,
-        versions=versions | {"rules": {}} if rules else versions,
-        assessment={"facts": {key: fact.as_json() for key, fact in facts.items()}, "estimates": [estimate | figures]},
+        versions=Versions("0.1.0", models, RuleVersions(off=()) if rules else None),
+        read_assessment=lambda: msgspec.json.decode(msgspec.json.encode(fields), type=AssessmentJson),
     )
-    asked = {"heart-failure": SimpleNamespace(models=[model])}
-    ((_, same),) = reproduce(recorded, SimpleNamespace(questions=asked, catalog=SimpleNamespace(zone=zone)))
+    questions = {"heart-failure": SimpleNamespace(models=[model])}
+    ((_, same),) = reproduce(recorded, SimpleNamespace(questions=questions, catalog=SimpleNamespace(zone=zone)))
     return same
 
 
