@@ -1,0 +1,149 @@
+"""A record and a model package that the first release made. Every expected figure is that release's own."""
+
+import json
+import sqlite3
+from contextlib import closing
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+import pytest
+from alembic import command, config
+from sqlalchemy import MetaData, create_engine, select
+
+from clinical_questions.assessment import AssessmentJson
+from fhir_mapping.fact import NOT_RECORDED, Fact
+from heartcard.cli import main
+from heartcard.record import archive, migrations, schema
+from heartcard.record.database import open_database
+from heartcard.settings import QuestionSettings
+from models_onnx.package import load_package
+from tests.charts import heart_failure_chart
+from tests.engines import chart_of
+from tests.hooks import client_for, request_for, send
+from tests.pages import soup, words
+
+RELEASE = Path(__file__).with_name("first_release")
+PACKAGE = RELEASE / "local-death"
+
+
+def rows_by_table(engine):
+    tables = MetaData()
+    tables.reflect(engine)
+    with engine.connect() as connection:
+        return {
+            table.name: [row._asdict() for row in connection.execute(table.select().order_by(*table.primary_key))]
+            for table in tables.sorted_tables
+            if table.name != "alembic_version"
+        }
+
+
+def restore_sqlite(path):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript((RELEASE / "record.sql").read_text("utf-8"))
+
+
+def copy_to_postgresql(rows, url):
+    engine, tables = create_engine(url), MetaData()
+    with engine.begin() as connection:
+        settings = config.Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", next(iter(migrations.__path__)))
+        command.upgrade(settings, "0003")
+        tables.reflect(connection)
+        connection.execute(tables.tables["signing_keys"].delete())
+        for name, table_rows in rows.items():
+            for row in table_rows:
+                connection.execute(tables.tables[name].insert(), row)
+    engine.dispose()
+
+
+@pytest.fixture
+def released(database, tmp_path):
+    """The rows by table, as the release left them in `database`."""
+    restore_sqlite(tmp_path / "record.db")
+    engine = create_engine(f"sqlite:///{tmp_path}/record.db")
+    rows = rows_by_table(engine)
+    engine.dispose()
+    if database.get_backend_name() == "postgresql":
+        copy_to_postgresql(rows, database)
+    return rows
+
+
+def ids_of(released):
+    return {row["patient"]: row["id"] for row in released["assessments"]}
+
+
+def heart_failure_with(*models):
+    return {"heart-failure": QuestionSettings(models=tuple(map(str, models)))}
+
+
+def test_the_migration_keeps_every_row_and_the_export_is_the_same(released, database, tmp_path):
+    counts = {name: len(rows) for name, rows in released.items() if rows}
+    assert counts == {"assessments": 8, "feedback": 2, "openings": 1, "outbox": 1, "signing_keys": 1}
+    assert main(["record", "export", "--out", str(tmp_path / "export")]) == 0
+    assert sha256((tmp_path / "export").read_bytes()).hexdigest() == (RELEASE / "export.sha256").read_text().strip()
+    for row in released["assessments"]:
+        row["advice_digest"] = row.pop("gist")
+    migrated = rows_by_table(open_database(database))
+    assert migrated.pop("model_packages") == []
+    assert migrated == released
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_every_assessment_decodes_and_encodes_to_the_same_bytes(released):
+    for row in released["assessments"]:
+        assessment = msgspec.json.decode(row["assessment"], type=AssessmentJson)
+        assert msgspec.json.encode(assessment).decode() == row["assessment"]
+
+
+def test_every_estimate_reproduces_after_the_site_drops_its_models(released, database, tmp_path, capsys):
+    client_for(database, questions=heart_failure_with(PACKAGE))
+    site = tmp_path / "site.toml"
+    site.write_text('questions.heart-failure.models = ["marker-hf"]')
+    assert [main(["record", "reproduce", key, "--config", str(site)]) for key in ids_of(released).values()] == [0] * 8
+    reproduced = [line.partition(":")[0] for line in capsys.readouterr().out.splitlines() if "as recorded" in line]
+    others = ["atlas", "caspri", "cha2ds2-vasc", "local-death", "music-death", "music-scd"]
+    assert sorted(reproduced) == sorted(["maggic"] * 4 + others)
+
+
+def test_a_package_that_is_gone_is_named_and_can_be_brought_back(released, database, tmp_path, capsys):
+    client, key = client_for(database), ids_of(released)["site-model"]
+    assert main(["record", "reproduce", key]) == 2
+    assert "local-death version 1 (graph cde51c19c0a3), which is neither kept" in capsys.readouterr().err
+    page = words(soup(client.get(client.server.links.url(key))))
+    assert "is not drawn here" in page
+    assert "70% risk" in page
+    site = tmp_path / "site.toml"
+    site.write_text(f"questions.heart-failure.models = [{json.dumps(str(PACKAGE))}]")
+    assert main(["record", "reproduce", key, "--config", str(site)]) == 0
+
+
+def test_every_cards_review_page_opens_with_its_models(released, database):
+    client_for(database, questions=heart_failure_with(PACKAGE))
+    client = client_for(database)
+    with_cards = [row for row in archive.read_all(client.server.store.engine) if row.card]
+    assert len(with_cards) == 6
+    for row in with_cards:
+        page = soup(client.get(client.server.links.url(row.id)))
+        assert row.card["summary"] in words(page)
+        drawn = [panel["id"] for panel in page.select("section.panel")]
+        assert drawn == [f"model-{estimate['model']}" for estimate in row.assessment["estimates"]]
+    link = client.server.links.url(ids_of(released)["worked-example"])
+    # MAGGIC gives NYHA III 6 points and NYHA II 2.
+    assert "26 points" in words(soup(client.post(link, data={"nyha": "2"})).find(id="model-maggic"))
+
+
+def test_the_record_takes_new_assessments_and_is_monitored(released, database, tmp_path):
+    client = client_for(database)
+    (card,) = send(client, request_for(chart_of("worked-example", heart_failure_chart())))
+    with client.server.store.engine.connect() as connection:
+        assert connection.scalar(select(schema.assessments.c.advice_digest).filter_by(id=card["uuid"]))
+    assert main(["monitor", "--out", str(tmp_path / "report.html")]) == 0
+
+
+def test_the_package_gives_the_same_estimates():
+    model = load_package(PACKAGE)
+    for line in (RELEASE / "estimates.jsonl").read_text("utf-8").splitlines():
+        case = json.loads(line)
+        facts = {key: NOT_RECORDED if value is None else Fact(value) for key, value in case["facts"].items()}
+        assert json.loads(msgspec.json.encode(model.estimate(facts))) == case["estimate"]
