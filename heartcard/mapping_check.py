@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -25,6 +26,8 @@ from fhir_mapping.mapper import Facts
 from fhir_mapping.timeline import Moment
 from fhir_mapping.unmapped import NO_CODE, Unread, unread
 from heartcard_support.errors import InputError
+
+_Counted = TypeVar("_Counted", str, Unread)
 
 _SHOWN = 15
 _DRAFTED = 200
@@ -53,6 +56,11 @@ class Survey:
     """By question and fact: how often it was found, or missing for each reason."""
     not_whole: Counter[str] = field(default_factory=Counter)
     unread: Counter[Unread] = field(default_factory=Counter)
+
+
+def _commonest_first(counts: Counter[_Counted]) -> list[tuple[_Counted, int]]:
+    """Ties go by name, as the order in which they were counted can come from a set."""
+    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
 
 
 def read_charts(paths: Iterable[Path], catalog: Catalog) -> Iterator[Chart]:
@@ -104,43 +112,58 @@ def survey(charts: Iterable[Chart], assessor: Assessor, moment: Moment | None, d
 
 
 def _latest_entry(chart: Chart) -> float:
+    times, now = list(_entry_times(chart)), time.time()
+    # A stray future date is a slip, unless the whole chart is shifted.
+    if past := [entered for entered in times if entered <= now]:
+        return max(past)
+    return max((entered for entered in times if entered != inf), default=now)
+
+
+def _entry_times(chart: Chart) -> Iterator[float]:
     records = Facts(chart, Moment(0)).records
-    times = []
     for observation in chart.observations:
         with suppress(ValueError):
-            times.append(records.time(observation.effectiveDateTime).end)
-    for resource in (each for kind, listed in chart.resources.items() if kind != "Observation" for each in listed):
+            yield records.time(observation.effectiveDateTime).end
+    for resource in (other for kind, listed in chart.resources.items() if kind != "Observation" for other in listed):
         dates = (resource.effectiveDateTime, resource.onsetDateTime, resource.recordedDate, resource.performedDateTime)
         with suppress(ValueError):
-            times += [records.time(text).end for text in (*dates, resource.authoredOn) if text]
-            times += [span.end for span in records.period(resource.period) if span] if resource.period else []
-    # A stray future date is a slip, unless the whole chart is shifted.
-    now = time.time()
-    return max([each for each in times if each <= now] or [each for each in times if each != inf] or [now])
+            yield from [records.time(text).end for text in (*dates, resource.authoredOn) if text]
+            if resource.period:
+                yield from [span.end for span in records.period(resource.period) if span]
 
 
 def report(found: Survey) -> Iterator[str]:
-    yield f"{found.charts} chart{'s' * (found.charts != 1)} read."
+    yield "1 chart read." if found.charts == 1 else f"{found.charts} charts read."
     for question, statuses in found.statuses.items():
-        yield f"\n{question}: {_counts(statuses)}"
+        yield f"\n{question}: {_counts(statuses.most_common())}"
         for key, states in found.states[question].items():
-            known = states["found"] + states["no"]
-            reasons = Counter({state: count for state, count in states.items() if state not in ("found", "no")})
-            no = f" ({states['no']} no)" if states["no"] else ""
-            yield f"  {key:36} known in {known}/{found.charts}{no}" + (f"; {_counts(reasons)}" if reasons else "")
+            yield _fact_line(key, states, found.charts)
     seen = {state for facts in found.states.values() for states in facts.values() for state in states}
     if remedies := [f"  {reason:13} {remedy}" for reason, remedy in _REMEDIES.items() if reason in seen]:
         yield "\nWhat to do in the site file, or in the EHR:"
         yield from remedies
     if found.not_whole:
-        yield f"\nLists that were absent or not whole: {_counts(found.not_whole)}"
+        yield f"\nLists that were absent or not whole: {_counts(_commonest_first(found.not_whole))}"
+    yield from _unmapped_lines(found)
+
+
+def _fact_line(key: str, states: Counter[str], charts: int) -> str:
+    line = f"  {key:36} known in {states['found'] + states['no']}/{charts}"
+    if states["no"]:
+        line += f" ({states['no']} no)"
+    if reasons := [(state, count) for state, count in states.most_common() if state not in ("found", "no")]:
+        line += f"; {_counts(reasons)}"
+    return line
+
+
+def _unmapped_lines(found: Survey) -> Iterator[str]:
     for heading, kinds in (
         ("codes", ("Observation", "Condition", "Procedure", "Device")),
         ("units", ("unit",)),
         ("answers", ("answer",)),
         ("drugs", ("drug",)),
     ):
-        entries = [(entry, count) for entry, count in found.unread.most_common() if entry.kind in kinds]
+        entries = [(entry, count) for entry, count in _commonest_first(found.unread) if entry.kind in kinds]
         yield f"\nUnmapped {heading}: {len(entries) or 'none'}"
         for entry, count in entries[:_SHOWN]:
             owner = entry.fact if entry.kind in ("unit", "answer") else entry.kind
@@ -153,7 +176,7 @@ def draft(found: Survey, catalog: Catalog) -> Iterator[str]:
     yield "# Check each against your own dictionary, copy the right ones to your site file, and remove the '# '."
     tables: defaultdict[str, list[str]] = defaultdict(list)
     guessed: defaultdict[str, list[str]] = defaultdict(list)
-    for entry, count in found.unread.most_common(_DRAFTED):
+    for entry, count in _commonest_first(found.unread)[:_DRAFTED]:
         token, about = _quoted(entry.token), f"  # {count} times: {_one_line(entry.display or entry.kind)}"
         if entry.kind == "drug" and entry.display:
             tables["Drugs: names for `other_drugs`, or for a drug fact under [codes]"].append(
@@ -192,8 +215,8 @@ def _resembling(entry: Unread, catalog: Catalog) -> str | None:
     return max(matches)[1] if matches else None
 
 
-def _counts(counts: Counter[str]) -> str:
-    return ", ".join(f"{name} {count}" for name, count in counts.most_common())
+def _counts(counts: Iterable[tuple[str, int]]) -> str:
+    return ", ".join(f"{name} {count}" for name, count in counts)
 
 
 def _one_line(text: str) -> str:

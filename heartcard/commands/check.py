@@ -20,9 +20,10 @@ def run(arguments: Namespace) -> int:
     from heartcard.api import moment_of
     from heartcard.settings import load_setup
     from heartcard_support.errors import InputError
+    from heartcard_support.output import check_destination, whole_file
 
-    if arguments.draft and arguments.draft.exists():
-        raise InputError(f"{arguments.draft} exists already; give --draft a new file")
+    if arguments.draft:
+        check_destination(arguments.draft, option="--draft")
     assessor = load_setup(arguments.config).assessor
     catalog = assessor.catalog
     moment = moment_of(arguments.as_of, arguments.discharge, catalog.zone) if arguments.as_of else None
@@ -33,10 +34,9 @@ def run(arguments: Namespace) -> int:
         raise InputError("the files hold no chart; give hook requests, or FHIR resources")
     print(*mapping_check.report(found), sep="\n")
     if arguments.draft:
-        arguments.draft.parent.mkdir(parents=True, exist_ok=True)
-        # It quotes the charts' own wording.
-        arguments.draft.touch(0o600, exist_ok=False)
-        arguments.draft.write_text("\n".join(mapping_check.draft(found, catalog)) + "\n", "utf-8")
+        # It quotes the charts' own wording, so it is private.
+        with whole_file(arguments.draft, "w", encoding="utf-8") as file:
+            print(*mapping_check.draft(found, catalog), sep="\n", file=file)
         print(f"\nA draft site map is in {arguments.draft}. Nothing in it applies until you confirm it.")
     elif found.unread:
         print("\nAdd --draft FILE to write a draft site map.")

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -127,6 +128,32 @@ def test_check_reports_gaps_and_its_draft_applies_nothing_until_confirmed(saved,
     codes = next(block for block in draft.read_text().split("\n\n") if block.startswith("# [codes]"))
     draft.write_text(re.sub(r"^# ", "", codes, flags=re.MULTILINE))
     assert heartcard.assess(chart, config=draft)["assessments"][0]["facts"]["creatinine"]["value"] == 1.2
+
+
+def test_check_writes_the_same_whatever_the_hash_seed(saved, tmp_path):
+    codes = [observation(concept(code, LOCAL, code), 1, "mg/dL") for code in ("ZZ", "AA", "MM")]
+    call = request_for(heart_failure_chart())
+    call["prefetch"] = {key: value for key, value in call["prefetch"].items() if key == "patient"}
+    files = [saved(call, "call.json"), saved(bundle(*heart_failure_chart(), *codes))]
+    outputs = set()
+    for seed in "12":
+        (tmp_path / seed).mkdir()
+        command = [sys.executable, "-m", "heartcard", "check", *files, "--draft", "draft.toml"]
+        environment = os.environ | {"PYTHONHASHSEED": seed}
+        report = subprocess.check_output(command, cwd=tmp_path / seed, env=environment, text=True)
+        outputs.add(report + (tmp_path / seed / "draft.toml").read_text())
+    (output,) = outputs
+    lists = re.search(r"were absent or not whole: (.*)", output)[1].split(", ")
+    assert len(lists) > 2
+    assert lists == sorted(lists, key=lambda entry: (-int(entry.split()[1]), entry))
+
+
+def test_a_draft_may_fill_an_empty_file_and_is_still_private(saved, tmp_path):
+    draft = tmp_path / "draft.toml"
+    draft.touch(0o644)
+    assert main(["check", saved(bundle(*heart_failure_chart())), "--draft", str(draft)]) == 0
+    assert draft.read_text().startswith("# Draft site map")
+    assert sys.platform == "win32" or draft.stat().st_mode & 0o077 == 0
 
 
 def test_check_passes_over_feedback_that_was_captured_with_the_calls(saved, tmp_path, capsys):
