@@ -15,6 +15,7 @@ from fhir_mapping.catalog.schema import Drug, History
 from fhir_mapping.chart.chart import Chart
 from fhir_mapping.chart.index import ChartIndex
 from fhir_mapping.fact import Fact
+from fhir_mapping.fact_key import FactKey
 from fhir_mapping.fhir.resources import Observation, Resource
 from fhir_mapping.mapper import Facts
 from fhir_mapping.readers.conditions import episodes
@@ -23,7 +24,7 @@ from fhir_mapping.timeline import Moment, Window
 from fhir_mapping.times import DAY, HOUR, Span, iso
 from heartcard.bulk.follow_up import (
     End,
-    Outcome,
+    FollowedOutcome,
     death_of,
     discharge_after,
     follow,
@@ -32,7 +33,7 @@ from heartcard.bulk.follow_up import (
 )
 from heartcard.bulk.tables import Row, fact_column
 from models_onnx.bounds import meets
-from training.tables.headers import fact_name, header_of
+from training.tables.headers import header_of
 
 DAYS, END = "follow_up_days", "follow_up_end"
 UNDATED_DEATH = "died on an unknown date, so that no moment can be told to be before it"
@@ -46,17 +47,26 @@ BEGINS_WITH = {"heart-failure": ("heart_failure", "lvef"), "cardiac-arrest": ("c
 """The facts whose entries can bring a patient into a question's scope, if that is not only its first."""
 
 
-class Index(NamedTuple):
+class IndexMoment(NamedTuple):
     facts: Facts
     """As of the moment at which features are read."""
     event: Span | None
 
+    @property
+    def start_of_follow_up(self) -> float:
+        known = self.facts.moment.time
+        return min(known, (self.event.start + self.event.end) / 2) if self.event else known
+
+    @property
+    def time_as_text(self) -> str | None:
+        return self.event.iso() if self.event else iso(self.facts.moment.time)
+
 
 @dataclass(frozen=True)
-class Cohort:
+class Extraction:
     question: str
     keys: tuple[str, ...]
-    outcome: Outcome
+    outcome: FollowedOutcome
     until: Moment
     """The end of the export."""
     as_of: Moment | None = None
@@ -85,9 +95,8 @@ class Cohort:
         if not index:
             return
         facts, known = index.facts, index.facts.moment.time
-        start = min(known, (index.event.start + index.event.end) / 2) if index.event else known
-        row: Row = {"patient": chart.patient_id, "as_of": iso(known)}
-        row["index_time"] = index.event.iso() if index.event else iso(known)
+        start = index.start_of_follow_up
+        row: Row = {"patient": chart.patient_id, "as_of": iso(known), "index_time": index.time_as_text}
         undated = [key for key in self.keys if self._may_be_from_later(facts, key, facts[key])]
         row |= {header_of(key, facts.catalog): facts[key].value for key in self.keys if key not in undated}
         end = follow(latest, self.outcome, start, known) if self.outcome.timed else self._at_discharge(latest, index)
@@ -95,8 +104,8 @@ class Cohort:
         if end.time is not None:
             row[DAYS] = round((end.time - start) / DAY, 2)
             row[END] = datetime.fromtimestamp(end.time, facts.catalog.zone).date().isoformat()
-        if not self.outcome.complete and end.time and end.time == death_of(latest, known):
-            tally[DIED_UNSEEN] += max(known, last_contact(latest.records)) + 90 * DAY < end.time
+        if not self.outcome.complete and _died_long_after_last_contact(latest, end, known):
+            tally[DIED_UNSEEN] += 1
         tally[end.what or UNKNOWN_OUTCOME] += 1
         tally[UNDATED_YES] += bool(undated)
         yield row
@@ -105,47 +114,58 @@ class Cohort:
         """When each entry is dated, and when it was written."""
         records = latest.records
         for name in _begins_with(question):
-            dated = [each for each in episodes(records, name) if each.begin.text and not each.doubt]
-            yield from (each.begin.end for each in dated)
-            yield from (each.time.end for each in series(records, name, Window(self.until.time)) if each.time)
+            dated = [episode for episode in episodes(records, name) if episode.begin.text and not episode.doubt]
+            yield from (episode.begin.end for episode in dated)
+            yield from (fact.time.end for fact in series(records, name, Window(self.until.time)) if fact.time)
             results = [resource for result in records.results.get(name, ()) for resource, _ in result.parts]
-            for resource in (*results, *(each.resource for each in dated)):
+            for resource in (*results, *(episode.resource for episode in dated)):
                 if written := _written(records, resource):
                     yield written.end
 
-    def _first(self, question: Question, latest: Facts, tally: Counter[str]) -> Index | None:
+    def _first(self, question: Question, latest: Facts, tally: Counter[str]) -> IndexMoment | None:
         """The first time at which the question applies: at an entry, or as the stay in which it was made ends."""
+        for moment in self._candidate_moments(question, latest):
+            found = self._in_scope(question, latest, moment)
+            if not found:
+                continue
+            if found.event:
+                if found.event.end >= self.since:
+                    return self._after_event(question, latest, found.event, tally)
+            elif moment.discharge or not self.at_discharge:
+                if not self.hours_after:
+                    return found
+                later = Moment(min(moment.time + self.hours_after * HOUR, self.until.time))
+                return self._in_scope(question, latest, later)
+        return None
+
+    def _candidate_moments(self, question: Question, latest: Facts) -> Iterator[Moment]:
+        """Earliest first."""
         times = {time for time in self._entry_times(question, latest) if self.since <= time <= self.until.time}
         moments = {(time, False) for time in times}
         moments |= {(end, True) for time in times if (end := discharge_after(latest, Span(time, time)))}
-        if self.at_discharge:
-            ends = (discharge_after(latest, stay.episode.begin) for stay in latest.stays.all() if times)
+        if self.at_discharge and times:
+            ends = (discharge_after(latest, stay.episode.begin) for stay in latest.stays.all())
             moments |= {(end, True) for end in ends if end and end >= self.since}
-        for time, discharge in sorted(moments):
-            if not (found := self._in_scope(question, latest, Moment(time, discharge))):
-                continue
-            if not (event := found.event):
-                if self.at_discharge and not discharge:
-                    continue
-                later = Moment(min(time + self.hours_after * HOUR, self.until.time))
-                return self._in_scope(question, latest, later) if self.hours_after else found
-            if event.end < self.since:
-                continue
-            if event.end - event.start > 2 * DAY:
-                tally[VAGUE_EVENT] += 1
-                return None
-            read_at = discharge_after(latest, event) if self.at_discharge else event.end + self.hours_after * HOUR
-            if read_at and read_at <= self.until.time:
-                index = self._in_scope(question, latest, Moment(max(read_at, event.end), self.at_discharge))
-                if index and index.event:
-                    return index
-            tally[GONE] += 1
+        return (Moment(time, discharge) for time, discharge in sorted(moments))
+
+    def _after_event(self, question: Question, latest: Facts, event: Span, tally: Counter[str]) -> IndexMoment | None:
+        """At the discharge, or the hours after an index event, that were asked for."""
+        if event.end - event.start > 2 * DAY:
+            tally[VAGUE_EVENT] += 1
             return None
+        read_at = discharge_after(latest, event) if self.at_discharge else event.end + self.hours_after * HOUR
+        if read_at and read_at <= self.until.time:
+            index = self._in_scope(question, latest, Moment(max(read_at, event.end), self.at_discharge))
+            if index and index.event:
+                return index
+        tally[GONE] += 1
         return None
 
-    def _in_scope(self, question: Question, latest: Facts, moment: Moment) -> Index | None:
+    def _in_scope(self, question: Question, latest: Facts, moment: Moment) -> IndexMoment | None:
         # An index event took place however late it was coded. A scope with no event rests on what was known.
-        entries = {id(each.resource) for name in _begins_with(question) for each in episodes(latest.records, name)}
+        entries = {
+            id(episode.resource) for name in _begins_with(question) for episode in episodes(latest.records, name)
+        }
         for kept in (entries, set()):
             as_it_is = self.hindsight or moment.current
             facts = Facts(latest.chart if as_it_is else as_known_at(latest.records, moment.time, kept), moment)
@@ -154,10 +174,10 @@ class Cohort:
             if scope.status != "in" or not all(meets(limit, facts[limit.fact]) for limit in limits):
                 return None
             if scope.event:
-                return Index(facts, scope.event.time) if scope.event.time else None
-        return Index(facts, None)
+                return IndexMoment(facts, scope.event.time) if scope.event.time else None
+        return IndexMoment(facts, None)
 
-    def _at_discharge(self, latest: Facts, index: Index) -> End:
+    def _at_discharge(self, latest: Facts, index: IndexMoment) -> End:
         known = index.facts.moment.time
         if not (end := discharge_after(latest, index.event or Span(known, known))):
             return End(None)
@@ -168,26 +188,32 @@ class Cohort:
 
     def _may_be_from_later(self, facts: Facts, key: str, fact: Fact) -> bool:
         """A Device has no date. One that was put in after the index event must not be a feature."""
-        is_listed = isinstance(facts.catalog.definitions[fact_name(key)], History | Drug)
+        is_listed = isinstance(facts.catalog.definitions[FactKey.parse(key).name], History | Drug)
         if self.hindsight or facts.moment.current or not (is_listed and fact.value and not fact.time):
             return False
         entries = facts.chart.resources.get((fact.source or "").partition("/")[0], ())
         with suppress(ValueError):
-            updated = [facts.records.last_updated(each) for each in entries if each.source == fact.source]
+            updated = [facts.records.last_updated(entry) for entry in entries if entry.source == fact.source]
             return min(updated, default=inf) > facts.moment.time
         return True
+
+
+def _died_long_after_last_contact(latest: Facts, end: End, known: float) -> bool:
+    if not end.time or end.time != death_of(latest, known):
+        return False
+    return max(known, last_contact(latest.records)) + 90 * DAY < end.time
 
 
 def _begins_with(question: Question) -> tuple[str, ...]:
     return BEGINS_WITH.get(question.id, question.facts[:1])
 
 
-def _written(records: ChartIndex, each: Observation | Resource) -> Span | None:
-    text = each.issued
-    if isinstance(each, Resource):
-        text = each.recordedDate or each.assertedDate or each.dateRecorded or each.dateAsserted or text
-        text = text or each.authoredOn or each.dateWritten
-    text = text or each.effectiveDateTime
+def _written(records: ChartIndex, resource: Observation | Resource) -> Span | None:
+    text = resource.issued
+    if isinstance(resource, Resource):
+        text = resource.recordedDate or resource.assertedDate or resource.dateRecorded or resource.dateAsserted or text
+        text = text or resource.authoredOn or resource.dateWritten
+    text = text or resource.effectiveDateTime
     try:
         return records.time(text) if text else None
     except ValueError:
@@ -200,8 +226,9 @@ def as_known_at(records: ChartIndex, time: float, kept: set[int]) -> Chart:
     A day's grace is for results that are issued some hours after they are taken. `kept` holds `id()`s that stay.
     """
 
-    def was_there(each: Resource) -> bool:
-        return not (written := _written(records, each)) or written.start <= time + DAY or id(each) in kept
+    def was_there(resource: Resource) -> bool:
+        written = _written(records, resource)
+        return not written or written.start <= time + DAY or id(resource) in kept
 
     known = copy(records.chart)
     known.resources = defaultdict(list, {kind: [*filter(was_there, own)] for kind, own in known.resources.items()})

@@ -14,7 +14,7 @@ from fhir_mapping.mapper import Facts
 from fhir_mapping.readers.conditions import episodes, none_found
 from fhir_mapping.readers.observations import series
 from fhir_mapping.selectors import is_key
-from fhir_mapping.timeline import Window
+from fhir_mapping.timeline import Episode, Window
 from fhir_mapping.times import DAY, TICK, Span
 from heartcard_support.errors import InputError
 
@@ -22,6 +22,8 @@ DEATH, ADMISSION = "death", "admission"
 
 # Ours: a move from one ward or hospital to the next is often a new Encounter, and is no readmission.
 _TRANSFER = DAY / 4
+# Ours: a doubtful entry this shortly before a sure one is that event, as it was first suspected.
+_FIRST_SUSPECTED = 30 * DAY
 _CPC_OF_THE_DEAD = 5
 _NO_CONTACT = ("planned", "noshow", "preparation")
 
@@ -33,7 +35,7 @@ class End(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FollowedOutcome:
     key: str = DEATH
     values: tuple[Value, ...] = ()
     blanking_days: float = 0
@@ -43,11 +45,11 @@ class Outcome:
     @property
     def timed(self) -> bool:
         """Otherwise it is how a fact stood as the index stay ended."""
-        return "@" not in self.key
+        return not FactKey.parse(self.key).selector
 
     @property
     def column(self) -> str:
-        return DEATH if self.key == DEATH else f"later_{self.key.partition('@')[0]}"
+        return DEATH if self.key == DEATH else f"later_{FactKey.parse(self.key).name}"
 
 
 def parse_outcome(text: str, catalog: Catalog) -> tuple[str, tuple[Value, ...]]:
@@ -63,13 +65,13 @@ def parse_outcome(text: str, catalog: Catalog) -> tuple[str, tuple[Value, ...]]:
             f"--outcome {text}: give death, admission, an illness or procedure such as stroke_or_tia, or a fact "
             "with its answers, such as cardiac_rhythm=af,flutter"
         )
-    values = [catalog.answer(name, each) for each in (listed or "yes").split(",")]
+    values = [catalog.answer(name, answer) for answer in (listed or "yes").split(",")]
     if None in values:
         raise InputError(f"--outcome {text}: after `=`, list some of {', '.join(map(str, catalog.choices(name)))}")
     return key, tuple(value for value in values if value is not None)
 
 
-def follow(facts: Facts, outcome: Outcome, start: float, known: float) -> End:
+def follow(facts: Facts, outcome: FollowedOutcome, start: float, known: float) -> End:
     """`facts` are as of the end of the export. Horizons count from `start`, and the features were read at `known`."""
     until = facts.moment.time
     death = death_of(facts, known)
@@ -88,12 +90,14 @@ def follow(facts: Facts, outcome: Outcome, start: float, known: float) -> End:
     return End("no", until if seen_until else max(known, last_contact(facts.records)))
 
 
-def state_at_discharge(facts: Facts, outcome: Outcome, known: float) -> End:
-    """`facts` are as of the end of the index stay, and hang on its event. A death in it is CPC 5, or else a no."""
+def state_at_discharge(facts: Facts, outcome: FollowedOutcome, known: float) -> End:
+    """`facts` are as of the end of the index stay, with its index event set. A death in it is CPC 5, or else a no."""
     if _died_in_stay(facts, known):
         return End("yes" if outcome.key.startswith("cpc_") and _CPC_OF_THE_DEAD in outcome.values else "no")
     value = facts[outcome.key].value
-    return End(None if value is None else "yes" if value in outcome.values else "no")
+    if value is None:
+        return End(None)
+    return End("yes" if value in outcome.values else "no")
 
 
 def _died_in_stay(facts: Facts, known: float) -> bool:
@@ -136,43 +140,72 @@ def _middle(span: Span, after: float) -> float:
     return max(after, (max(span.start, after) + span.end) / 2)
 
 
-def _first_event(facts: Facts, outcome: Outcome, after: float, known: float) -> float | None:
+def _first_event(facts: Facts, outcome: FollowedOutcome, after: float, known: float) -> float | None:
     """Infinite if there was none, and None if the chart cannot tell."""
-    records, name = facts.records, outcome.key
-    sure: list[Span] = []
-    unsure: list[Span] = []
-    if name == ADMISSION:
-        if not facts.chart.whole("encounters") or "Encounter" in facts.chart.damaged:
-            return None
-        left = -inf
-        for stay in facts.stays.all():
-            if stay.episode.begin.start > max(after, left + _TRANSFER):
-                sure.append(stay.episode.begin)
-            left = max(left, stay.episode.end.start if stay.episode.end.text else stay.episode.begin.end)
-    elif isinstance(records.catalog.definitions[name], History):
-        found = episodes(records, name)
-        had_it = any(not each.doubt and each.begin.start <= known and each.begin.end != inf for each in found)
-        for each in found:
-            # Writing an old diagnosis down again is no new event, and "history of" dates nothing.
-            if each.begin.end > after and not (had_it and (each.may_predate or each.begin.start <= known)):
-                is_sure = not (each.doubt or each.is_history) and after < each.begin.start and each.begin.end != inf
-                (sure if is_sure else unsure).append(each.begin)
-        if none_found(records, name).value is None:
-            return None
-    elif not all(map(facts.chart.whole, ("assessments", "given_facts"))):
+    if not _can_show_absence(facts, outcome.key):
         return None
-    for member in records.catalog.members.get(name, ()):
-        is_answer = isinstance(records.catalog.definitions[member], Category)
-        for fact in series(records, member, Window(facts.moment.time, after + TICK)):
-            if (
-                fact.time
-                and fact.value in outcome.values
-                and (is_answer or facts.select(member, Window(known)).ruled_out)
-            ):
-                sure.append(fact.time)
+    sure: list[Span] = []
+    doubtful: list[Span] = []
+    if outcome.key == ADMISSION:
+        sure += _admissions(facts, after)
+    elif isinstance(facts.catalog.definitions[outcome.key], History):
+        for episode in _new_episodes(facts.records, outcome.key, after, known):
+            if _is_surely_after(episode, after):
+                sure.append(episode.begin)
+            else:
+                doubtful.append(episode.begin)
+    sure += _observed_events(facts, outcome, after, known)
     first = min((_middle(span, after) for span in sure), default=inf)
-    # A doubtful entry shortly before a sure one is that event, as it was first suspected.
-    return None if any(span.start < min(first - 30 * DAY, facts.moment.time) for span in unsure) else first
+    if any(span.start < min(first - _FIRST_SUSPECTED, facts.moment.time) for span in doubtful):
+        return None
+    return first
+
+
+def _can_show_absence(facts: Facts, name: str) -> bool:
+    """Whether the lists that would hold the event are whole and readable."""
+    if name == ADMISSION:
+        return facts.chart.whole("encounters") and "Encounter" not in facts.chart.damaged
+    if isinstance(facts.catalog.definitions[name], History):
+        return none_found(facts.records, name).value is not None
+    return facts.chart.whole("assessments") and facts.chart.whole("given_facts")
+
+
+def _admissions(facts: Facts, after: float) -> Iterator[Span]:
+    """When each later stay began, transfers apart."""
+    left = -inf
+    for stay in facts.stays.all():
+        begin, end = stay.episode.begin, stay.episode.end
+        if begin.start > max(after, left + _TRANSFER):
+            yield begin
+        left = max(left, end.start if end.text else begin.end)
+
+
+def _new_episodes(records: ChartIndex, name: str, after: float, known: float) -> list[Episode]:
+    """Those that may have begun after `after`. Writing an old diagnosis down again is no new event."""
+    found = episodes(records, name)
+    later = [episode for episode in found if episode.begin.end > after]
+    had_it = any(not episode.doubt and episode.begin.start <= known and episode.begin.end != inf for episode in found)
+    if had_it:
+        return [episode for episode in later if not episode.may_predate and episode.begin.start > known]
+    return later
+
+
+def _is_surely_after(episode: Episode, after: float) -> bool:
+    """An entry that is coded as "history of" dates nothing."""
+    if episode.doubt or episode.is_history:
+        return False
+    return after < episode.begin.start and episode.begin.end != inf
+
+
+def _observed_events(facts: Facts, outcome: FollowedOutcome, after: float, known: float) -> Iterator[Span]:
+    """Observations of the outcome. One that says yes to an illness counts only if that was ruled out at `known`."""
+    for member in facts.catalog.members.get(outcome.key, ()):
+        is_answer = isinstance(facts.catalog.definitions[member], Category)
+        for fact in series(facts.records, member, Window(facts.moment.time, after + TICK)):
+            if not fact.time or fact.value not in outcome.values:
+                continue
+            if is_answer or facts.select(member, Window(known)).ruled_out:
+                yield fact.time
 
 
 def last_contact(records: ChartIndex) -> float:
@@ -183,11 +216,11 @@ def last_contact(records: ChartIndex) -> float:
 
 def _contacts(records: ChartIndex) -> Iterator[float]:
     for kind in ("Encounter", "Observation", "Procedure", "MedicationAdministration"):
-        for each in records.chart.resources[kind]:
+        for resource in records.chart.resources[kind]:
             with suppress(ValueError):
-                if each.status in _NO_CONTACT or not is_real(each):
+                if resource.status in _NO_CONTACT or not is_real(resource):
                     continue
-                if text := each.effectiveDateTime or each.effectiveInstant or each.performedDateTime:
+                if text := resource.effectiveDateTime or resource.effectiveInstant or resource.performedDateTime:
                     yield records.time(text).start
-                elif period := each.period or each.effectivePeriod or each.performedPeriod:
+                elif period := resource.period or resource.effectivePeriod or resource.performedPeriod:
                     yield from (span.start for span in records.period(period) if span)

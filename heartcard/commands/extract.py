@@ -16,7 +16,8 @@ from heartcard_support.errors import InputError
 
 if TYPE_CHECKING:
     from clinical_questions.assessor import Assessor
-    from heartcard.bulk.extract import Cohort
+    from heartcard.bulk.extract import Extraction
+    from heartcard.bulk.follow_up import FollowedOutcome
 
 # Ours: long enough for a resuscitation to be over and written down.
 _HOURS_TO_RECORD_AN_EVENT = 3
@@ -51,7 +52,7 @@ def run(arguments: Namespace) -> int:
     from heartcard.settings import load_setup
 
     assessor = load_setup(arguments.config).assessor
-    task = _cohort(arguments, assessor)
+    task = _extraction(arguments, assessor)
     check = None if arguments.censor_at_last_contact else _refuse_uneven_follow_up
     tally = tabulate(task, assessor, export_options(arguments), check)
     for who in (extract.UNDATED_DEATH, extract.VAGUE_EVENT, extract.GONE):
@@ -66,12 +67,21 @@ def run(arguments: Namespace) -> int:
     if not tally[ROWS]:
         print(f"`heartcard check` shows why {task.question} applies to nobody; for migrated records, see --hindsight.")
         return 0
-    command = ["heartcard", "train", "--data", str(arguments.out), "--outcome", outcome.column]
-    command += ["--time", extract.DAYS, "--horizon", "365"] * outcome.timed
-    command += ["--event", "yes", "--competing", "died"] * bool(tally["died"])
-    command += ["--config", str(arguments.config)] * bool(arguments.config)
-    print(f"Next: {shlex.join(command)} --out DIR")
+    print(f"Next: {_train_command(arguments, outcome, has_competing_deaths=bool(tally['died']))} --out DIR")
     return 0
+
+
+def _train_command(arguments: Namespace, outcome: "FollowedOutcome", has_competing_deaths: bool) -> str:
+    from heartcard.bulk.extract import DAYS
+
+    command = ["heartcard", "train", "--data", str(arguments.out), "--outcome", outcome.column]
+    if outcome.timed:
+        command += ["--time", DAYS, "--horizon", "365"]
+    if has_competing_deaths:
+        command += ["--event", "yes", "--competing", "died"]
+    if arguments.config:
+        command += ["--config", str(arguments.config)]
+    return shlex.join(command)
 
 
 def _refuse_uneven_follow_up(tally: Counter[str]) -> None:
@@ -86,41 +96,25 @@ def _refuse_uneven_follow_up(tally: Counter[str]) -> None:
         )
 
 
-def _cohort(arguments: Namespace, assessor: "Assessor") -> "Cohort":
-    from fhir_mapping.selectors import AFTER_THE_EVENT, is_key
+def _extraction(arguments: Namespace, assessor: "Assessor") -> "Extraction":
     from heartcard.api import moment_of
-    from heartcard.bulk.extract import Cohort
-    from heartcard.bulk.follow_up import DEATH, Outcome, parse_outcome
+    from heartcard.bulk.extract import Extraction
     from heartcard.commands.record import period_of
     from heartcard_support.toml import one_of
 
-    catalog, zone = assessor.catalog, assessor.catalog.zone
+    zone = assessor.catalog.zone
     one_of("--question", arguments.question, assessor.questions)
-    inputs = [given.fact for model in assessor.questions[arguments.question].models for given in model.manifest.inputs]
-    keys = tuple(dict.fromkeys([*(arguments.facts or inputs), *(arguments.add or ())]))
-    if unknown := [key for key in keys if not is_key(catalog, key)]:
-        raise InputError(f"{unknown[0]!r} is not a fact, or a fact with a selector; docs/facts.md lists them")
-    selectors = {FactKey.parse(key).selector: key for key in keys}
-    hours = arguments.hours_after
-    if (late := selectors.keys() & AFTER_THE_EVENT) and not (arguments.discharge or hours or arguments.as_of):
-        raise InputError(f"{selectors[min(late)]} is known only after the event; add --discharge or --hours-after")
-    if not (0 <= (hours or 0) < inf and 0 <= arguments.blanking < inf):
+    keys = _fact_keys(arguments, assessor)
+    hours_after = _hours_after(arguments, keys)
+    if not (0 <= hours_after < inf and 0 <= arguments.blanking < inf):
         raise InputError("--hours-after and --blanking must be zero or more")
-    outcome = Outcome(*parse_outcome(arguments.outcome, catalog), arguments.blanking, arguments.complete_follow_up)
-    if arguments.blanking and (outcome.key == DEATH or not outcome.timed):
-        raise InputError(f"--blanking does not apply to {outcome.key}; leave it out")
-    if not outcome.timed and arguments.discharge:
-        raise InputError(
-            f"{outcome.key} is known at discharge, so facts from then would give it away; drop --discharge"
-        )
-    if outcome.complete and not arguments.until:
-        raise InputError("--complete-follow-up needs --until, the day up to which nothing can have been missed")
+    outcome = _outcome(arguments, assessor)
     until = moment_of(arguments.until, False, zone)
     as_of = moment_of(arguments.as_of, False, zone) if arguments.as_of else None
     if as_of and as_of.time > until.time:
         raise InputError("--as-of is after the end of follow-up; give an earlier time, or --until")
     since, _ = period_of(arguments, zone)
-    return Cohort(
+    return Extraction(
         arguments.question,
         keys,
         outcome,
@@ -128,7 +122,44 @@ def _cohort(arguments: Namespace, assessor: "Assessor") -> "Cohort":
         as_of,
         since,
         arguments.discharge,
-        _HOURS_TO_RECORD_AN_EVENT * ("event" in selectors) if hours is None else hours,
+        hours_after,
         arguments.hindsight,
         arguments.limited,
     )
+
+
+def _fact_keys(arguments: Namespace, assessor: "Assessor") -> tuple[str, ...]:
+    from fhir_mapping.selectors import is_key
+
+    inputs = [given.fact for model in assessor.questions[arguments.question].models for given in model.manifest.inputs]
+    keys = tuple(dict.fromkeys([*(arguments.facts or inputs), *(arguments.add or ())]))
+    if unknown := [key for key in keys if not is_key(assessor.catalog, key)]:
+        raise InputError(f"{unknown[0]!r} is not a fact, or a fact with a selector; docs/facts.md lists them")
+    return keys
+
+
+def _hours_after(arguments: Namespace, keys: tuple[str, ...]) -> float:
+    """How long after the index event the facts are read."""
+    from fhir_mapping.selectors import AFTER_THE_EVENT
+
+    selectors = {FactKey.parse(key).selector: key for key in keys}
+    late = selectors.keys() & AFTER_THE_EVENT
+    if late and not (arguments.discharge or arguments.hours_after or arguments.as_of):
+        raise InputError(f"{selectors[min(late)]} is known only after the event; add --discharge or --hours-after")
+    if arguments.hours_after is not None:
+        return float(arguments.hours_after)
+    return _HOURS_TO_RECORD_AN_EVENT if "event" in selectors else 0
+
+
+def _outcome(arguments: Namespace, assessor: "Assessor") -> "FollowedOutcome":
+    from heartcard.bulk.follow_up import DEATH, FollowedOutcome, parse_outcome
+
+    key, values = parse_outcome(arguments.outcome, assessor.catalog)
+    outcome = FollowedOutcome(key, values, arguments.blanking, arguments.complete_follow_up)
+    if arguments.blanking and (key == DEATH or not outcome.timed):
+        raise InputError(f"--blanking does not apply to {key}; leave it out")
+    if not outcome.timed and arguments.discharge:
+        raise InputError(f"{key} is known at discharge, so facts from then would give it away; drop --discharge")
+    if outcome.complete and not arguments.until:
+        raise InputError("--complete-follow-up needs --until, the day up to which nothing can have been missed")
+    return outcome

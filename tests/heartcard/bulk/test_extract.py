@@ -22,7 +22,7 @@ def diagnosed(*more, **own):
 
 
 def extract(tmp_path, *options, **charts):
-    resources = [each for name, chart in charts.items() for each in of(name, chart)]
+    resources = [resource for name, chart in charts.items() for resource in of(name, chart)]
     return table("extract", write_export(tmp_path / "export", resources), "--limited", *options)
 
 
@@ -62,7 +62,7 @@ def test_the_future_is_no_feature(tmp_path):
 
 
 def test_the_index_is_the_first_moment_at_which_a_hook_would_have_answered(tmp_path):
-    coded_late = [each for each in diagnosed() if each["resourceType"] != "Condition"]
+    coded_late = [resource for resource in diagnosed() if resource["resourceType"] != "Condition"]
     rows = extract(
         tmp_path,
         admitted=diagnosed(encounter("IMP", 402, 395), observation(CREATININE, 2, "mg/dL", 396)),
