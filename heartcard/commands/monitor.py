@@ -4,6 +4,7 @@ It reads the record that HEARTCARD_DATABASE_URL names, silent-mode assessments i
 """
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from heartcard.record.archive import read_all
     from heartcard.settings import load_setup
-    from heartcard_support.output import whole_file
+    from heartcard_support.output import check_destination, whole_file
 
     with training_extra():
         from heartcard.monitoring.monitor import TITLE, Monitor
@@ -42,17 +43,19 @@ def run(arguments: Namespace) -> int:
         from training.tables.table import read_table
 
     out: Path = arguments.out
-    if out.exists() and not (out.is_file() and (not out.stat().st_size or TITLE.encode() in _start_of(out))):
-        raise InputError(f"{out} exists and is not an earlier report; name another file for --out")
+    check_destination(
+        out,
+        may_replace=lambda file: TITLE.encode() in _start_of(file),
+        otherwise="exists and is not an earlier report",
+    )
     if min(arguments.horizon, arguments.smallest_count) < 1:
         raise InputError("--horizon and --smallest-count must be 1 or more")
     assessor = load_setup(arguments.config).assessor
     zone = assessor.catalog.zone
     since, until = period_of(arguments, zone)
-    if not all("=" in each for each in arguments.outcome or ()):
-        raise InputError("--outcome must look like relapse=later_cardiac_rhythm")
+    columns = _outcome_columns(arguments.outcome or ())
     tables = [read_table(path, arguments.sheet, arguments.decimal) for path in arguments.outcomes or ()]
-    outcomes = Outcomes(tables, dict(each.split("=", 1) for each in arguments.outcome or ()), assessor.catalog)
+    outcomes = Outcomes(tables, columns, assessor.catalog)
     usage = Usage(zone, arguments.by)
     with opened_record() as engine:
         usage.add_all(
@@ -69,6 +72,12 @@ def run(arguments: Namespace) -> int:
         print(f"  {finding.level:8}{finding.about}. {finding.text}")
     print(f"Read {out}.")
     return 0
+
+
+def _outcome_columns(options: Sequence[str]) -> dict[str, str]:
+    if not all("=" in option for option in options):
+        raise InputError("--outcome must look like relapse=later_cardiac_rhythm")
+    return dict(option.split("=", 1) for option in options)
 
 
 def _start_of(path: Path) -> bytes:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from heartcard.commands import train
 from heartcard_support.errors import InputError
+from heartcard_support.output import check_destination
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,25 +30,27 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     with train.training_extra():
-        from heartcard.monitoring.retrain import COMPARISON, PACKAGE, Retrainer, Rule
+        from heartcard.monitoring.retrain import COMPARISON, PACKAGE, Retrainer, RetrainingPolicy
 
     if not (0 < arguments.hold_out < 1 and arguments.months > 0 and arguments.new_outcomes > 0):
         raise InputError("--hold-out must lie between 0 and 1, and --months and --new-outcomes must be 1 or more")
-    if (arguments.out / "manifest.json").exists():
-        raise InputError(
-            f"{arguments.out} is a model package, which retrain never changes; name a new folder for --out"
-        )
-    rule = Rule(arguments.months, arguments.new_outcomes, arguments.hold_out, arguments.force)
+    check_destination(
+        arguments.out,
+        folder=True,
+        may_replace=lambda folder: not (folder / "manifest.json").exists(),
+        otherwise="is a model package, which retrain never changes",
+    )
+    policy = RetrainingPolicy(arguments.months, arguments.new_outcomes, arguments.hold_out, arguments.force)
     spec, catalog = train.spec_from(arguments), train.catalog_for(arguments)
     retrainer = Retrainer(spec, arguments.data, arguments.current, arguments.out, catalog)
     if not spec.table.patient:
         print(f"{retrainer.patients.column.strip()}: taken to identify the patient.", file=sys.stderr)
     origin = retrainer.origin(arguments.trained_on or (), arguments.trained_elsewhere)
-    due, why = retrainer.why_due(origin, rule)
+    due, why = retrainer.why_due(origin, policy)
     print(f"{'Refitting' if due else 'Not due'}: {why}.", flush=True)
     if not due:
         return 0
-    folder, result = retrainer.refit(origin, rule, max(1, arguments.jobs))
+    folder, result = retrainer.refit(origin, policy, max(1, arguments.jobs))
     print(result.headline, *(f"  {line}" for line in result.findings), sep="\n")
     print(f"The reports and {COMPARISON} are in {folder}. What is served has not changed.")
     if result.verdict == "better":

@@ -18,6 +18,9 @@ from training.evaluation import metrics
 from training.evaluation.figures_as_text import NOTHING, figure_text
 from training.tables.columns import spell
 
+Values = Sequence[Value | None]
+"""One input, for each patient in order of time. None where it was missing."""
+
 # Ours. A share has drifted when it is surely this far from where it should be.
 TOLERANCE = 0.1
 _IN_THE_TAILS = 0.02
@@ -32,32 +35,56 @@ _NOTE = (
 
 def drift(manifest: Manifest, use: ModelUse, catalog: Catalog, cells: Cells) -> tuple[Block, list[str]]:
     """Also gives the inputs that have drifted."""
-    patients = [facts for _, facts in sorted(use.inputs.values(), key=lambda each: each[0])]
+    patients = [facts for _, facts in sorted(use.inputs.values(), key=lambda timed: timed[0])]
     if len(patients) < 2 * cells.smallest:
         return Block("Drift", note="Too few patients so far."), []
     grid = [["Input", "Training", "Here", "Earlier half", "Later half", "Missing", "Drift"]]
     drifted = []
-    half = len(patients) // 2
     for given in manifest.inputs:
         values = [_in_unit(given, facts.get(given.fact), catalog) for facts in patients]
-        known = [[each for each in part if each is not None] for part in (values, values[:half], values[half:])]
-        signs = (
-            _against_training(given, known[0], is_score=bool(manifest.items)) if len(known[0]) >= cells.smallest else []
-        )
-        if min(map(len, known)) >= cells.smallest and _has_moved(known[1], known[2], bool(given.choices)):
-            signs.append("changed over time")
-        if _differ([each is None for each in values[:half]], [each is None for each in values[half:]]):
-            signs.append("missing more often" if len(known[2]) < len(known[1]) else "missing less often")
+        signs = _signs_of_drift(given, values, bool(manifest.items), cells.smallest)
         label, unit = label_of(catalog, given.fact), Variable(given.fact, "", given.unit).shown_unit
-        answer = given.typical if given.typical is not None else _usual(given, known[0])
-        here = [_summary(each, answer if given.choices else None, cells) for each in known]
-        missing = cells.share(len(values) - len(known[0]), len(values))
-        grid.append(
-            [label + f" ({unit})" * bool(unit), _in_training(given, manifest), *here, missing, "; ".join(signs)]
-        )
-        drifted += [label] * bool(signs)
-    unknown = all(given.typical is None for given in manifest.inputs)
-    return Block("Drift", grid, "The package does not describe its training cohort. " * unknown + _NOTE), drifted
+        heading = f"{label} ({unit})" if unit else label
+        grid.append([heading, _in_training(given, manifest), *_at_this_site(given, values, cells), "; ".join(signs)])
+        if signs:
+            drifted.append(label)
+    note = _NOTE
+    if all(given.typical is None for given in manifest.inputs):
+        note = f"The package does not describe its training cohort. {note}"
+    return Block("Drift", grid, note), drifted
+
+
+def _halves(values: Values) -> tuple[Values, Values]:
+    half = len(values) // 2
+    return values[:half], values[half:]
+
+
+def _known(values: Values) -> list[Value]:
+    return [value for value in values if value is not None]
+
+
+def _signs_of_drift(given: Input, values: Values, is_score: bool, fewest: int) -> list[str]:
+    earlier, later = _halves(values)
+    known, known_earlier, known_later = _known(values), _known(earlier), _known(later)
+    signs = []
+    if len(known) >= fewest:
+        signs += _against_training(given, known, is_score)
+    has_both_halves = min(len(known_earlier), len(known_later)) >= fewest
+    if has_both_halves and _has_moved(known_earlier, known_later, bool(given.choices)):
+        signs.append("changed over time")
+    if _differ([value is None for value in earlier], [value is None for value in later]):
+        signs.append("missing more often" if len(known_later) < len(known_earlier) else "missing less often")
+    return signs
+
+
+def _at_this_site(given: Input, values: Values, cells: Cells) -> list[str]:
+    """The cells for everyone, the earlier half, the later half and the share that is missing."""
+    known = _known(values)
+    answer = None
+    if given.choices:
+        answer = _usual(given, known) if given.typical is None else given.typical
+    summaries = [_summary(_known(part), answer, cells) for part in (values, *_halves(values))]
+    return [*summaries, cells.share(len(values) - len(known), len(values))]
 
 
 def _in_unit(given: Input, value: Value | None, catalog: Catalog) -> Value | None:
@@ -104,8 +131,8 @@ def _against_training(given: Input, values: Sequence[Value], is_score: bool) -> 
             choice: (share, share) for choice, share in zip(given.choices, given.shares, strict=False)
         }
         spans = spans or {given.typical: (1 / len(given.choices), 1)}
-        off = any(_is_off([each == choice for each in values], *span) for choice, span in spans.items())
-        return ["unlike training"] * off
+        off = any(_is_off([value == choice for value in values], *span) for choice, span in spans.items())
+        return ["unlike training"] if off else []
     numbers, median = np.array(values, float), float(given.typical)
     low, high = given.probes if len(given.probes) == 2 and not is_score else (-inf, inf)
     signs = {
@@ -119,7 +146,7 @@ def _against_training(given: Input, values: Sequence[Value], is_score: bool) -> 
 def _has_moved(earlier: Sequence[Value], later: Sequence[Value], is_choice: bool) -> bool:
     if is_choice:
         return any(
-            _differ(*([each == choice for each in part] for part in (earlier, later))) for choice in Counter(later)
+            _differ(*([value == choice for value in part] for part in (earlier, later))) for choice in Counter(later)
         )
     median = np.median(np.array([*earlier, *later], float))
     return any(

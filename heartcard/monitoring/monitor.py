@@ -9,8 +9,9 @@ from clinical_questions.phrases import label_of, lowered
 from fhir_mapping.selectors import is_key
 from heartcard.monitoring.drift import drift
 from heartcard.monitoring.outcomes import Outcomes
-from heartcard.monitoring.small_counts import Block, Cells, Finding
+from heartcard.monitoring.small_counts import Block, Cells, MonitorFinding
 from heartcard.monitoring.usage import ModelUse, QuestionUse, Usage
+from models_onnx.manifest import Manifest
 from training.reports.pages import pages
 
 TITLE = "Heartcard monitoring report"
@@ -32,7 +33,7 @@ _VERDICTS = ("accepted", "overridden", "no feedback")
 
 
 @dataclass
-class Section:
+class ReportSection:
     heading: str
     level: int
     note: str = ""
@@ -47,7 +48,7 @@ class Monitor:
     outcomes: Outcomes | None
     points_horizon: int
     """For a score that gives no rate, and so names no horizon."""
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[MonitorFinding] = field(default_factory=list)
 
     def page(self, made: str) -> str:
         used = sorted(self.usage.questions.items())
@@ -78,31 +79,37 @@ class Monitor:
         patients = len(set().union(*use.patients.values()))
         return [self._title(question), self.cells.count(patients), self.cells.count(count), *shares]
 
-    def _question(self, name: str, use: QuestionUse) -> Iterator[Section]:
-        title, asked = self._title(name), self.assessor.questions.get(name)
-        yield Section(title, 2, blocks=[self._volume(use), *self._feedback(title, use)])
-        configured = {model.manifest.graph_sha256: model.manifest for model in (asked.models if asked else ())}
+    def _question(self, name: str, use: QuestionUse) -> Iterator[ReportSection]:
+        title, configured = self._title(name), self.assessor.questions.get(name)
+        yield ReportSection(title, 2, blocks=[self._volume(use), *self._feedback(title, use)])
+        manifests = {model.manifest.graph_sha256: model.manifest for model in (configured.models if configured else ())}
         for (model, version, graph), of_model in use.models.items():
-            manifest = configured.get(graph)
+            manifest = manifests.get(graph)
             about = manifest.title if manifest else f"{model} ({graph[:8]})"
-            section = Section(f"{about}, version {version}", 3, blocks=[self._no_comments(about, of_model)])
+            section = ReportSection(f"{about}, version {version}", 3, blocks=[self._no_comments(about, of_model)])
             if manifest:
                 block, drifted = drift(manifest, of_model, self.assessor.catalog, self.cells)
                 section.blocks.append(block)
-                self.findings += [Finding("caution", about, f"Drift in {'; '.join(drifted)}.")] * bool(drifted)
+                if drifted:
+                    self.findings.append(MonitorFinding("caution", about, f"Drift in {'; '.join(drifted)}."))
             else:
                 section.note = "The site file given to this report does not have this model, so its drift is not shown."
-            if any(each.estimate.evidence == "simulated" for each in of_model.scored.values()):
-                self.findings.append(Finding("fail", about, "It was fitted on simulated patients."))
-            if self.outcomes:
-                # Its plotting and fitting libraries take longer to import than the rest of the report takes to write.
-                from heartcard.monitoring.performance import performance, targets
-
-                for target in targets(manifest, of_model, asked.question.outcome if asked else "", self.points_horizon):
-                    block, findings = performance(about, of_model, target, self.outcomes, self.usage, self.cells)
-                    section.blocks.append(block)
-                    self.findings += findings
+            if any(scored.estimate.evidence == "simulated" for scored in of_model.scored.values()):
+                self.findings.append(MonitorFinding("fail", about, "It was fitted on simulated patients."))
+            outcome = configured.question.outcome if configured else ""
+            section.blocks += self._accuracy(about, manifest, of_model, outcome)
             yield section
+
+    def _accuracy(self, about: str, manifest: Manifest | None, use: ModelUse, outcome: str) -> Iterator[Block]:
+        if not self.outcomes:
+            return
+        # Its plotting and fitting libraries take longer to import than the rest of the report takes to write.
+        from heartcard.monitoring.performance import performance, targets
+
+        for target in targets(manifest, use, outcome, self.points_horizon):
+            block, findings = performance(about, use, target, self.outcomes, self.usage, self.cells)
+            self.findings += findings
+            yield block
 
     def _volume(self, use: QuestionUse) -> Block:
         periods = sorted(use.volume.items())
@@ -113,7 +120,7 @@ class Monitor:
             patients = self.cells.count(len(use.patients[period]))
             grid.append([period, *([shown] * 5 if shown == "hidden" else [patients, shown, *shares])])
         note = "The rest were asked for by other programs, or held back because the user had overridden the same card."
-        return Block("Volume", grid, note * bool(use.total["other"]))
+        return Block("Volume", grid, note if use.total["other"] else "")
 
     def _feedback(self, title: str, use: QuestionUse) -> list[Block]:
         if not use.cards:
@@ -126,7 +133,7 @@ class Monitor:
         answers = total["accepted"] + total["overridden"]
         if total["overridden"] > MANY_OVERRIDES * answers and not cells.is_small(total["overridden"]):
             text = f"Of the cards that got feedback, {cells.share(total['overridden'], answers)} were overridden."
-            self.findings.append(Finding("caution", title, text))
+            self.findings.append(MonitorFinding("caution", title, text))
         note = "A card's latest feedback counts. Many EHRs send none, so no feedback does not mean ignored."
         blocks = [Block("Accepted and overridden cards", grid, note)]
         if use.accepted:
@@ -144,13 +151,20 @@ class Monitor:
         if cells.is_small(use.estimates):
             return Block("No comment", note="Too few estimates so far.")
         rows = []
-        for (code, key, why), count in use.reasons.most_common():
-            fact = (label_of(catalog, key) if is_key(catalog, key) else key) + f": {why.replace('-', ' ')}" * bool(why)
+        # Ties go by name, so that one record always gives one report.
+        for (code, key, why), count in sorted(use.reasons.items(), key=lambda item: (-item[1], item[0])):
+            fact = label_of(catalog, key) if is_key(catalog, key) else key
+            if why:
+                fact += f": {why.replace('-', ' ')}"
             rows.append([_REASONS.get(code, code), fact, cells.share(count, use.estimates)])
         if any(code == "unavailable" for code, _, _ in use.reasons):
-            self.findings.append(Finding("fail", about, "Some estimates were unavailable: read the server's log."))
+            self.findings.append(
+                MonitorFinding("fail", about, "Some estimates were unavailable: read the server's log.")
+            )
         if use.declined > MANY_NO_COMMENTS * use.estimates and use.declined >= cells.smallest:
-            cause = lowered(rows[0][0]) + f" ({rows[0][1]})" * bool(rows[0][1])
-            self.findings.append(Finding("caution", about, f"{note} The commonest reason: {cause}."))
-        grid = [["Reason", "Fact", "Estimates"], *rows] if rows else []
-        return Block("No comment", grid, note + " One can have several reasons." * bool(rows))
+            reason, fact, _ = rows[0]
+            cause = f"{lowered(reason)} ({fact})" if fact else lowered(reason)
+            self.findings.append(MonitorFinding("caution", about, f"{note} The commonest reason: {cause}."))
+        if not rows:
+            return Block("No comment", note=note)
+        return Block("No comment", [["Reason", "Fact", "Estimates"], *rows], f"{note} One can have several reasons.")

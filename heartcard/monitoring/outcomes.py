@@ -16,6 +16,7 @@ from training.tables.dates import read_dates
 from training.tables.table import Table, TextColumn
 
 NONE, EVENT, COMPETING = 0, 1, 2
+_BLANK = -1
 
 _DIED = ("died", "dead", "deceased", "death")
 
@@ -24,6 +25,9 @@ class Ending(NamedTuple):
     cause: int
     day: int | None
     """The ordinal of the day of the event, or of the last on which the patient was known to be free of it."""
+
+    def had_outcome_before(self, day: int) -> bool:
+        return self.cause != NONE and self.day is not None and self.day < day
 
 
 class Outcomes:
@@ -49,7 +53,7 @@ class Outcomes:
         if not is_death and _has(table, DEATH):
             died = self._causes(table.column(table.find(DEATH)), is_death=True) == EVENT
             causes[died & (causes == NONE)] = COMPETING
-        known = causes >= 0
+        known = causes != _BLANK
         table = replace(table, cells=table.cells[known], row_numbers=table.row_numbers[known])
         patients = table.column(table.find("patient"))
         if repeated := np.flatnonzero(patients.counts > 1).tolist():
@@ -70,7 +74,7 @@ class Outcomes:
             elif answer is None and not is_blank(text):
                 raise column.error("this is not yes, no or died", at)
             else:
-                causes.append(-1 if answer is None else int(answer))
+                causes.append(_BLANK if answer is None else int(answer))
         return np.array(causes)[column.codes]
 
 

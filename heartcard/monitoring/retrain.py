@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from fhir_mapping.catalog.catalog import Catalog
 from fhir_mapping.times import whole_months
-from heartcard.monitoring.challenger import Contest, check_comparable, contest
+from heartcard.monitoring.challenger import ModelComparison, check_comparable, compare
 from heartcard_support.errors import InputError
 from heartcard_support.output import private_folder
 from models_onnx.package import load_package, shipped_ids
@@ -34,7 +34,7 @@ from training.workflows.train import read_cohorts, train
 PACKAGE, COMPARISON, _PATIENTS = "package", "comparison.json", "patients.json"
 
 
-class Run(Struct):
+class RetrainingRun(Struct):
     """What later runs must know of one. Patients are digests of their ids."""
 
     time: float
@@ -46,7 +46,7 @@ class Run(Struct):
 
 
 @dataclass(frozen=True)
-class Rule:
+class RetrainingPolicy:
     months: int
     new_outcomes: int
     hold_out: float
@@ -70,14 +70,14 @@ class _Patients:
 
 
 class Retrainer:
-    def __init__(self, spec: Spec, data: Path, current: str, folder: Path, catalog: Catalog) -> None:
+    def __init__(self, spec: Spec, data: Path, champion: str, folder: Path, catalog: Catalog) -> None:
         if len(spec.endpoints) != 1:
             raise InputError("name the one outcome to retrain for, with --outcome")
-        self.spec, self.data, self.current_name, self.folder, self.catalog = spec, data, current, folder, catalog
-        self.current = load_package(current, catalog)
+        self.spec, self.data, self.champion_name, self.folder, self.catalog = spec, data, champion, folder, catalog
+        self.champion = load_package(champion, catalog)
         self.patients = self._read(data)
         self.endpoint = completed(spec.endpoints[0], self.patients.table)
-        check_comparable(self.current.manifest, self.endpoint)
+        check_comparable(self.champion.manifest, self.endpoint)
         self.runs = sorted(map(_read_run, folder.glob(f"[!.]*/{_PATIENTS}")), key=lambda run: run.time)
         self._check_same_ids(self.runs[-1].column if self.runs else self.patients.column)
 
@@ -102,67 +102,83 @@ class Retrainer:
         outcome, recorded = read_outcome(table, completed(self.spec.endpoints[0], table), self.catalog)
         return _Patients(table, column.header, ids, outcome, recorded, origin_of(table, outcome).digest)
 
-    def origin(self, trained_on: Sequence[Path], elsewhere: bool) -> Run:
-        """Whom the current model has seen, and when. A wrong guess would flatter it, so nothing is guessed."""
-        manifest = self.current.manifest
-        graph, digests = manifest.graph_sha256, manifest.provenance.cohort_digests
+    def origin(self, trained_on: Sequence[Path], elsewhere: bool) -> RetrainingRun:
+        """Whom the champion has seen, and when. A wrong guess would flatter it, so nothing is guessed."""
+        manifest = self.champion.manifest
+        graph = manifest.graph_sha256
         if earlier := [run for run in self.runs if graph in run.seen]:
             return earlier[0]
-        tables = [self._read(path) for path in trained_on] or [self.patients] * (self.patients.digest in digests)
-        for each in tables:
-            self._check_same_ids(each.column)
-            if each.digest not in digests:
-                raise InputError(
-                    f"{manifest.id} was not fitted on {each.table.name} for this outcome; check --trained-on"
-                )
+        tables = self._training_tables(trained_on)
         if not tables:
-            if not (elsewhere or self.current_name in shipped_ids() or manifest.evidence != "cohort"):
+            if not (elsewhere or self.champion_name in shipped_ids() or manifest.evidence != "cohort"):
                 raise InputError(
                     f"it is not known which patients {manifest.id} has seen; give the table that it was fitted on with "
                     "--trained-on, or add --trained-elsewhere if it has seen none of these"
                 )
-            return Run(0, set(), {graph: set()})
-        written = Path(self.current_name, "manifest.json")
-        return Run(
+            return RetrainingRun(0, set(), {graph: set()})
+        written = Path(self.champion_name, "manifest.json")
+        return RetrainingRun(
             written.stat().st_mtime if written.is_file() else 0,
-            set().union(*(each.with_outcome for each in tables)),
-            {graph: {patient for each in tables for patient in each.ids}},
+            set().union(*(patients.with_outcome for patients in tables)),
+            {graph: {patient for patients in tables for patient in patients.ids}},
         )
 
-    def why_due(self, origin: Run, rule: Rule) -> tuple[bool, str]:
+    def _training_tables(self, trained_on: Sequence[Path]) -> list[_Patients]:
+        """Those that were named, or else today's table if the champion was fitted on it."""
+        manifest = self.champion.manifest
+        digests = manifest.provenance.cohort_digests
+        tables = [self._read(path) for path in trained_on]
+        if not tables and self.patients.digest in digests:
+            tables = [self.patients]
+        for patients in tables:
+            self._check_same_ids(patients.column)
+            if patients.digest not in digests:
+                raise InputError(
+                    f"{manifest.id} was not fitted on {patients.table.name} for this outcome; check --trained-on"
+                )
+        return tables
+
+    def why_due(self, origin: RetrainingRun, policy: RetrainingPolicy) -> tuple[bool, str]:
         last = max([origin, *self.runs], key=lambda run: run.time)
         if not last.time:
             return True, "no model has been fitted here yet"
         new = len(self.patients.with_outcome - last.with_outcome)
         months = whole_months(last.time, time.time(), self.catalog.zone)
         since = datetime.fromtimestamp(last.time, self.catalog.zone).date()
-        why = f"{new:,} new outcomes (of {rule.new_outcomes:,}) and {months} months (of {rule.months}) since {since}"
-        return rule.force or new >= rule.new_outcomes or months >= rule.months, why
+        why = (
+            f"{new:,} new outcomes (of {policy.new_outcomes:,}) and {months} months (of {policy.months}) since {since}"
+        )
+        return policy.force or new >= policy.new_outcomes or months >= policy.months, why
 
-    def refit(self, origin: Run, rule: Rule, jobs: int) -> tuple[Path, Contest]:
+    def refit(self, origin: RetrainingRun, policy: RetrainingPolicy, jobs: int) -> tuple[Path, ModelComparison]:
         """The run's folder appears whole or not at all, so a run that fails is due again."""
         # Whatever is wrong with the table is reported with its own row numbers.
         read_cohorts(self.spec, self.data, self.catalog)
-        patients, graph = self.patients, self.current.manifest.graph_sha256
+        patients, graph = self.patients, self.champion.manifest.graph_sha256
         seen = origin.seen[graph]
         # The same patients stay held out for as long as this model is in use.
         held_out = np.array(
-            [each not in seen and int(_digest(graph + each), 16) < rule.hold_out * 2**64 for each in patients.ids]
+            [
+                patient not in seen and int(_digest(graph + patient), 16) < policy.hold_out * 2**64
+                for patient in patients.ids
+            ]
         )
         today = datetime.now(self.catalog.zone).date()
-        name = next(name for number in count(1) if not (self.folder / (name := f"{today}.{number}")).exists())
+        names = (f"{today}.{number}" for number in count(1))
+        name = next(name for name in names if not (self.folder / name).exists())
         layout = replace(self.spec.table, patient=patients.column, sheet=None)
         spec = replace(self.spec, version=name, table=layout)
         with private_folder(self.folder, "retrain") as scratch:
-            (new := Path(scratch, name)).mkdir()
+            new = Path(scratch, name)
+            new.mkdir()
             table = _write(Path(scratch, f"{self.data.stem}.csv"), patients.table, ~held_out)
             train(spec, table, new / PACKAGE, catalog=self.catalog, jobs=jobs)
             challenger = load_package(new / PACKAGE, self.catalog)
-            result = contest([challenger, self.current], patients.table, held_out, spec, self.catalog, new)
+            result = compare(challenger, self.champion, patients.table, held_out, spec, self.catalog, new)
             write_json(new / COMPARISON, result)
             fitted_on = set(np.array(patients.ids)[~held_out].tolist())
             by_model = {challenger.manifest.graph_sha256: fitted_on, graph: seen}
-            run = Run(time.time(), patients.with_outcome, by_model, patients.column)
+            run = RetrainingRun(time.time(), patients.with_outcome, by_model, patients.column)
             (new / _PATIENTS).touch(0o600)
             (new / _PATIENTS).write_bytes(msgspec.json.encode(run, order="sorted"))
             return new.rename(self.folder / name), result
@@ -172,9 +188,9 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _read_run(path: Path) -> Run:
+def _read_run(path: Path) -> RetrainingRun:
     try:
-        return msgspec.json.decode(path.read_bytes(), type=Run)
+        return msgspec.json.decode(path.read_bytes(), type=RetrainingRun)
     except msgspec.DecodeError:
         raise InputError(f"{path} is damaged; restore it, or move its folder away") from None
 

@@ -36,7 +36,8 @@ class Cells:
         shown = [self.share(count, total) if percent else self.count(count) for count in counts]
         if sum(map(self.is_small, counts)) == 1:
             second = min((at for at, count in enumerate(counts) if count >= self.smallest), key=counts.__getitem__)
-            shown[second] = shown[second] if shown[second].startswith("all") else "hidden"
+            if not shown[second].startswith("all"):
+                shown[second] = "hidden"
         return shown
 
 
@@ -52,7 +53,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Finding:
+class MonitorFinding:
     """A line of the first screen."""
 
     level: Literal["pass", "caution", "fail"]

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from fhir_mapping.catalog.catalog import Catalog
+from fhir_mapping.fact_key import FactKey
 from models_onnx.manifest import Input
 from models_onnx.package import load_package, shipped_ids
 from models_onnx.runtime import Model
 from training.arrays import Floats
 from training.cohort.cohort import Cohort, position
-from training.cohort.sample import Sample
+from training.cohort.sample import Sample, Variable
 from training.errors import SpecError
-from training.tables.headers import fact_name
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,13 @@ def _column(sample: Sample, name: str) -> Comparator:
     alone = sample.only([position(sample, name.removeprefix("-"))])
     gaps = int(np.isnan(alone.matrix).sum())
     scores = alone.filled().matrix[:, 0] * (-1 if name.startswith("-") else 1)
-    return Comparator(f"{alone.variables[0].label} alone", scores, f"{gaps} gaps take the median." * bool(gaps))
+    note = f"{gaps} gaps take the median." if gaps else ""
+    return Comparator(f"{alone.variables[0].label} alone", scores, note)
 
 
 def _source(sample: Sample, given: Input) -> int | None:
     keys = [variable.key for variable in sample.variables]
-    return next((keys.index(key) for key in (given.fact, fact_name(given.fact)) if key in keys), None)
+    return next((keys.index(key) for key in (given.fact, FactKey.parse(given.fact).name) if key in keys), None)
 
 
 def _package(cohort: Cohort, model: Model, catalog: Catalog) -> Comparator:
@@ -60,27 +61,35 @@ def _package(cohort: Cohort, model: Model, catalog: Catalog) -> Comparator:
     filled = sample.filled().matrix
     columns, absent = [], []
     for given in manifest.inputs:
-        name, at = fact_name(given.fact), _source(sample, given)
+        name, at = FactKey.parse(given.fact).name, _source(sample, given)
         if at is None:
             absent.append(catalog.definitions[name].label if name in catalog.definitions else name)
             columns.append(np.full(len(sample), given.probes[0] if given.probes else 0.0))
-            continue
-        variable = sample.variables[at]
-        numbers, codes = np.unique(filled[:, at], return_inverse=True)
-        values = [variable.value(number) for number in numbers]
-        if given.choices:
-            if not set(values) <= set(given.choices):
-                raise SpecError(f"{manifest.title} cannot be compared: it does not take every {name} in this table")
-            numbers = np.array([given.choices.index(value) for value in values])
-        elif name in catalog.units and given.unit:
-            numbers = np.array([catalog.units[name].write(float(value), given.unit) for value in values])
-        columns.append(numbers[codes])
+        else:
+            columns.append(_as_input(filled[:, at], sample.variables[at], given, manifest.title, catalog))
     if len(absent) > len(columns) / 2:
         raise SpecError(f"{manifest.title} cannot be compared: the table lacks {', '.join(absent)}")
     outputs = model.run(np.column_stack(columns).astype(np.float64))
     scores = outputs["points"].sum(axis=1) if manifest.items else outputs["risks"][:, -1]
     # More points are always worse.
     favourable = not manifest.items and manifest.outputs[-1].favourable
-    note = f"The table lacks these, so they are the same for everyone: {', '.join(absent)}. " * bool(absent)
-    scores = scores if favourable == cohort.endpoint.favourable else -scores
-    return Comparator(manifest.title, scores, note + "Any gap takes the median or the commonest value.")
+    if favourable != cohort.endpoint.favourable:
+        scores = -scores
+    note = "Any gap takes the median or the commonest value."
+    if absent:
+        note = f"The table lacks these, so they are the same for everyone: {', '.join(absent)}. {note}"
+    return Comparator(manifest.title, scores, note)
+
+
+def _as_input(column: Floats, variable: Variable, given: Input, title: str, catalog: Catalog) -> Floats:
+    """In the package's own unit, or by its own order of choices."""
+    name = FactKey.parse(given.fact).name
+    numbers, codes = np.unique(column, return_inverse=True)
+    values = [variable.value(number) for number in numbers]
+    if given.choices:
+        if not set(values) <= set(given.choices):
+            raise SpecError(f"{title} cannot be compared: it does not take every {name} in this table")
+        numbers = np.array([given.choices.index(value) for value in values])
+    elif name in catalog.units and given.unit:
+        numbers = np.array([catalog.units[name].write(float(value), given.unit) for value in values])
+    return numbers[codes]

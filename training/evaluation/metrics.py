@@ -27,9 +27,9 @@ class Auc(NamedTuple):
         rounds = np.atleast_2d(scores)
         placements = np.zeros(rounds.shape[1])
         sides = (status.event, status.known & ~status.event)
-        for each in rounds:
-            placements[sides[0]] += _share_below(each[sides[0]], each[sides[1]], status.weight[sides[1]])
-            placements[sides[1]] += _share_below(-each[sides[1]], -each[sides[0]], status.weight[sides[0]])
+        for ranking in rounds:
+            placements[sides[0]] += _share_below(ranking[sides[0]], ranking[sides[1]], status.weight[sides[1]])
+            placements[sides[1]] += _share_below(-ranking[sides[1]], -ranking[sides[0]], status.weight[sides[0]])
         placements /= len(rounds)
         value = float(np.average(placements[sides[0]], weights=status.weight[sides[0]]))
         parts = np.zeros(len(placements))
@@ -64,7 +64,8 @@ def _around(value: float, error: float) -> Interval:
 
 
 def mean_of(intervals: Sequence[Interval]) -> Interval:
-    value, low, high = np.mean(np.array([(each.value, each.low, each.high) for each in intervals]), axis=0).tolist()
+    rows = [(interval.value, interval.low, interval.high) for interval in intervals]
+    value, low, high = np.mean(np.array(rows), axis=0).tolist()
     return Interval(value=value, low=low, high=high)
 
 

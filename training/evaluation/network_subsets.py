@@ -47,7 +47,9 @@ def compare_evidence(
     if "network" not in spec.learners or not spec.report.evidence:
         return {}
     sample, judged = cohort.sample, cohort.judged
-    given = np.array([[each.key in keys for each in sample.variables] for keys in spec.report.evidence.values()])
+    given = np.array(
+        [[variable.key in keys for variable in sample.variables] for keys in spec.report.evidence.values()]
+    )
     weight = {**Network.search, **spec.settings.get("network", {})}["prior_weight"][0]
     aucs: dict[str, dict[str, Interval]] = {name: {} for name in spec.report.evidence}
     with repeatable():

@@ -1,21 +1,17 @@
 """How good a set of predictions is. Nothing here knows how they were made. These structs are `metrics.json`."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Mapping
 
 import numpy as np
 from msgspec import Struct
 from sklearn.metrics import roc_curve
 
-from models_onnx.manifest import Criterion, CutOffs, Interval
+from models_onnx.manifest import CutOffs, Interval
 from training.arrays import Flags, Floats, Integers
-from training.cohort.cohort import Cohort, meets
 from training.cohort.sample import Outcome, Status
 from training.evaluation import metrics
 from training.evaluation.metrics import Auc
 from training.fitting.cutoffs import HIGH, IN_DOUBT, LOW
-from training.tables.columns import spell
-from training.tables.headers import split_header
 
 # Below this many events, an interval by normal approximation means little.
 FEWEST_TO_JUDGE = 5
@@ -67,34 +63,25 @@ class Rejection(Figures, kw_only=True):
     accuracy: float | None
 
 
-class Subgroup(Figures, kw_only=True):
-    name: str
-    patients: int
-    events: int
-    observed: Interval | None
-    expected: float
-    auc: Interval | None
-
-    @property
-    def observed_to_expected(self) -> Interval | None:
-        return self.observed and metrics.divided(self.observed, self.expected)
-
-
 def accuracy(risks: Floats, outcome: Outcome, rivals: Mapping[str, Floats]) -> Accuracy:
     """`risks` is [rounds, patients]. Rounds are never pooled: each is measured by itself, and the measures averaged."""
     status = outcome.status
     auc = Auc.of(risks, status)
     differences = {name: auc.against(Auc.of(scores, status)) for name, scores in rivals.items()}
-    concordance = [metrics.c_index(each, outcome) for each in risks]
+    concordance = [metrics.c_index(round_risks, outcome) for round_risks in risks]
     return Accuracy(
         patients=risks.shape[1],
         events=int(status.event.sum()),
         auc=auc.interval,
         c_index=None if outcome.days is None else float(np.mean(np.array(concordance))),
-        brier=float(np.mean([metrics.brier(each, status) for each in risks])),
-        calibration_slope=metrics.mean_of([metrics.calibration_slope(each, status) for each in risks]),
-        calibration_intercept=metrics.mean_of([metrics.calibration_intercept(each, status) for each in risks]),
-        observed_to_expected=metrics.mean_of([metrics.observed_to_expected(each, status) for each in risks]),
+        brier=float(np.mean([metrics.brier(round_risks, status) for round_risks in risks])),
+        calibration_slope=metrics.mean_of([metrics.calibration_slope(round_risks, status) for round_risks in risks]),
+        calibration_intercept=metrics.mean_of(
+            [metrics.calibration_intercept(round_risks, status) for round_risks in risks]
+        ),
+        observed_to_expected=metrics.mean_of(
+            [metrics.observed_to_expected(round_risks, status) for round_risks in risks]
+        ),
         hosmer_lemeshow=metrics.hosmer_lemeshow(risks[0], status)._asdict(),
         against={name: Difference(auc=difference, p_value=p) for name, (difference, p) in differences.items()},
     )
@@ -138,45 +125,3 @@ def rejection(cut_offs: CutOffs, decisions: Integers, status: Status) -> Rejecti
         ppv=metrics.share(status.event[high], status.weight[high]),
         accuracy=_rate(status.event == high, status.weight * (low | high)),
     )
-
-
-def subgroups(cohort: Cohort, rows: Integers, risks: Floats, named: Sequence[Criterion]) -> list[Subgroup]:
-    outcome = cohort.everything.outcome[rows]
-    results = []
-    for name, members in _groups(cohort, rows, named):
-        if members.any():
-            # Sites and groups differ in how long they were followed, so each is weighted by itself.
-            status = outcome[members].status
-            enough = status.rarer_count >= FEWEST_TO_JUDGE
-            results.append(
-                Subgroup(
-                    name=name,
-                    patients=int(members.sum()),
-                    events=int(status.event.sum()),
-                    observed=metrics.share(status.event, status.weight),
-                    expected=float(risks[:, members].mean()),
-                    auc=Auc.of(risks[:, members], status).interval if enough else None,
-                )
-            )
-    return results
-
-
-def _groups(cohort: Cohort, rows: Integers, named: Sequence[Criterion]) -> Iterator[tuple[str, Flags]]:
-    sample = cohort.everything[rows]
-    for variable, values in zip(sample.variables, sample.matrix.T, strict=True):
-        name = split_header(variable.label).name
-        if name == "sex":
-            for number in np.unique(values[~np.isnan(values)])[:5]:
-                coded = variable.value(number) if variable.is_fact or number % 1 or variable.choices else int(number)
-                yield f"Sex: {spell([int(coded) if isinstance(coded, bool) else coded])}", values == number
-        elif name == "age" and not variable.choices and not np.isnan(values).all():
-            edges = [-np.inf, *np.unique(np.round(np.nanpercentile(values, [100 / 3, 200 / 3]))), np.inf]
-            for low, high in pairwise(edges):
-                span = (
-                    f"under {high:g}" if low < 0 else f"{low:g} and over" if high > 999 else f"{low:g} to {high - 1:g}"
-                )
-                yield f"Age: {span}", (low <= values) & (values < high)
-    if cohort.sites is not None:
-        yield from ((f"Site: {name}", cohort.sites[rows] == at) for at, name in enumerate(cohort.site_names))
-    for criterion in named:
-        yield criterion.text[:1].upper() + criterion.text[1:], meets(sample, criterion)

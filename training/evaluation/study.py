@@ -11,7 +11,8 @@ from training.cohort.cohort import Cohort
 from training.evaluation import performance
 from training.evaluation.comparators import Comparator
 from training.evaluation.metrics import Auc, c_index, patients_needed
-from training.evaluation.performance import Accuracy, Figures, Rejection, Subgroup, Threshold
+from training.evaluation.performance import Accuracy, Figures, Rejection, Threshold
+from training.evaluation.subgroups import Subgroup, cohort_groups, judge_subgroups
 from training.evaluation.verdict import SampleSize, Verdict, judge
 from training.fitting.cutoffs import Method
 from training.fitting.procedure import Fitted
@@ -28,7 +29,7 @@ class Selected(Accuracy, kw_only=True):
     wins_by_fold: dict[str, int]
 
 
-class Rival(Figures, kw_only=True):
+class ComparatorFigures(Figures, kw_only=True):
     auc: Interval
     c_index: float | None
     note: str
@@ -51,7 +52,7 @@ class Metrics(Figures, kw_only=True):
     selected: Selected
     earlier_horizons: dict[int, Accuracy]
     learners: dict[str, Accuracy]
-    comparators: dict[str, Rival]
+    comparators: dict[str, ComparatorFigures]
     event_rate: float
     """Calling everyone low risk has an NPV of one minus this, and calling everyone high risk a PPV of this."""
     reject: dict[Method, Rejection]
@@ -86,35 +87,36 @@ def conclude(
     cohort: Cohort,
     validation: str,
     fitted: Fitted,
-    unseen: HeldOutPredictions,
+    held_out: HeldOutPredictions,
     comparators: list[Comparator],
 ) -> Study:
-    sample, rows = cohort.sample, unseen.rows
+    sample, rows = cohort.sample, held_out.rows
     outcome = sample.outcome[rows]
-    status, risks = outcome.status, unseen.risks[SELECTED][:, :, -1]
-    rivals = {each.name: each.scores[rows] for each in comparators}
+    status, risks = outcome.status, held_out.risks[SELECTED][:, :, -1]
+    rivals = {comparator.name: comparator.scores[rows] for comparator in comparators}
     selected = Selected(
         **asdict(performance.accuracy(risks, outcome, rivals)),
         learner=fitted.winner,
         settings=dict(fitted.predictor.settings),
         inputs=[sample.variables[at].key for at in fitted.predictor.columns],
-        wins_by_fold=dict(unseen.winners.most_common()),
+        wins_by_fold=dict(held_out.winners.most_common()),
     )
     earlier = {}
     for at, horizon in enumerate(outcome.horizons[:-1]):
-        sooner, given = replace(outcome, horizons=(horizon,)), unseen.risks[SELECTED][:, :, at]
+        sooner, given = replace(outcome, horizons=(horizon,)), held_out.risks[SELECTED][:, :, at]
         if horizon and not np.isnan(given).any() and sooner.status.rarer_count >= performance.FEWEST_TO_JUDGE:
             earlier[horizon] = performance.accuracy(given, sooner, rivals)
     # The other learners are also set against the first, which a spec lists as its reference.
-    reference = {spec.learners[0]: unseen.risks[spec.learners[0]][:, :, -1]}
+    reference = {spec.learners[0]: held_out.risks[spec.learners[0]][:, :, -1]}
     learners = {
-        name: performance.accuracy(unseen.risks[name][:, :, -1], outcome, rivals | (reference if at else {}))
+        name: performance.accuracy(held_out.risks[name][:, :, -1], outcome, rivals | (reference if at else {}))
         for at, name in enumerate(spec.learners)
     }
     reject = {
-        method: performance.rejection(cut, unseen.decisions[method], status) for method, cut in fitted.cut_offs.items()
+        method: performance.rejection(cut, held_out.decisions[method], status)
+        for method, cut in fitted.cut_offs.items()
     }
-    groups = performance.subgroups(cohort, rows, risks, spec.report.subgroups)
+    groups = judge_subgroups(cohort_groups(cohort, rows, spec.report.subgroups), risks, outcome)
     parameters = sum(max(1, len(variable.choices) - 1) for variable in sample.variables)
     size = SampleSize(
         patients=len(sample.first_rows),
@@ -124,7 +126,7 @@ def conclude(
     )
     importance = [
         Importance(input=variable.key, label=variable.label, brier_rise=float(rise), kept_share=float(kept))
-        for variable, rise, kept in zip(sample.variables, unseen.importance, unseen.kept_share, strict=True)
+        for variable, rise, kept in zip(sample.variables, held_out.importance, held_out.kept_share, strict=True)
     ]
     in_use = None if spec.reject.method == "none" else reject[spec.reject.method]
     metrics = Metrics(
@@ -138,20 +140,20 @@ def conclude(
         earlier_horizons=earlier,
         learners=learners,
         comparators={
-            each.name: Rival(
-                auc=Auc.of(rivals[each.name], status).interval,
-                c_index=c_index(rivals[each.name], outcome),
-                note=each.note,
+            comparator.name: ComparatorFigures(
+                auc=Auc.of(rivals[comparator.name], status).interval,
+                c_index=c_index(rivals[comparator.name], outcome),
+                note=comparator.note,
             )
-            for each in comparators
+            for comparator in comparators
         },
         event_rate=status.rate,
         reject=reject,
         thresholds=performance.thresholds(risks[0], status),
         subgroups=groups,
-        importance=sorted(importance, key=lambda each: -each.brier_rise),
+        importance=sorted(importance, key=lambda entry: -entry.brier_rise),
         sample_size=size,
         flow=[*cohort.flow, ("Held out and predicted", len(rows))],
         notes=cohort.notes,
     )
-    return Study(spec, cohort, fitted, unseen, rivals, metrics)
+    return Study(spec, cohort, fitted, held_out, rivals, metrics)

@@ -5,7 +5,8 @@ from typing import Literal
 
 from models_onnx.manifest import Interval
 from training.evaluation.figures_as_text import interval_text
-from training.evaluation.performance import Accuracy, Figures, Rejection, Subgroup
+from training.evaluation.performance import Accuracy, Figures, Rejection
+from training.evaluation.subgroups import Subgroup
 
 Level = Literal["pass", "caution", "fail"]
 
@@ -23,7 +24,7 @@ _HEADLINES: dict[Level, str] = {
 }
 
 
-class Check(Figures, kw_only=True):
+class FitnessCheck(Figures, kw_only=True):
     question: str
     level: Level
     finding: str
@@ -32,7 +33,7 @@ class Check(Figures, kw_only=True):
 class Verdict(Figures, kw_only=True):
     level: Level
     headline: str
-    checks: list[Check]
+    checks: list[FitnessCheck]
 
 
 class SampleSize(Figures, kw_only=True):
@@ -55,26 +56,33 @@ def judge(
     simulated: bool = False,
 ) -> Verdict:
     checks = [discrimination(result.auc), _calibration(result), *_comparisons(result), *_fairness(result, groups)]
-    checks += [_size(size, result)] if size else []
-    checks += [_reject_option(reject)] if reject else []
+    if size:
+        checks.append(_size(size, result))
+    if reject:
+        checks.append(_reject_option(reject))
     if simulated:
         finding = "No. They are simulated: this checks the method, and is no evidence about patients."
-        checks.insert(0, Check(question="Are the patients real?", level="fail", finding=finding))
+        checks.insert(0, FitnessCheck(question="Are the patients real?", level="fail", finding=finding))
     return summed_up(checks)
 
 
-def summed_up(checks: list[Check]) -> Verdict:
+def summed_up(checks: list[FitnessCheck]) -> Verdict:
     level: Level = next((level for level in _HEADLINES if any(check.level == level for check in checks)), "fail")
     return Verdict(level=level, headline=_HEADLINES[level], checks=checks)
 
 
-def discrimination(auc: Interval) -> Check:
-    level: Level = "fail" if could_be_chance(auc) else "caution" if auc.value < WEAK_AUC else "pass"
-    word = {"fail": "No better than chance", "caution": f"Only weakly (under {WEAK_AUC})", "pass": "Yes"}[level]
+def discrimination(auc: Interval) -> FitnessCheck:
+    level: Level
     if auc.value >= SUSPICIOUS_AUC:
         level, word = "caution", "Suspiciously well, so look for columns that together give the outcome away"
+    elif could_be_chance(auc):
+        level, word = "fail", "No better than chance"
+    elif auc.value < WEAK_AUC:
+        level, word = "caution", f"Only weakly (under {WEAK_AUC})"
+    else:
+        level, word = "pass", "Yes"
     finding = f"{word}: AUC {interval_text(auc)}, where 0.5 is a coin toss and 1 is perfect."
-    return Check(question="Does it tell patients apart?", level=level, finding=finding)
+    return FitnessCheck(question="Does it tell patients apart?", level=level, finding=finding)
 
 
 def _is_off(interval: Interval, tolerance: tuple[float, float]) -> bool:
@@ -82,26 +90,34 @@ def _is_off(interval: Interval, tolerance: tuple[float, float]) -> bool:
     return not (tolerance[0] <= interval.value <= tolerance[1] or (interval.low or 0) <= 1 <= (interval.high or 0))
 
 
-def _calibration(result: Accuracy) -> Check:
+def _calibration(result: Accuracy) -> FitnessCheck:
     slope, ratio = result.calibration_slope, result.observed_to_expected
-    faults = ["too extreme" if slope.value < 1 else "too timid"] * _is_off(slope, _SLOPE_TOLERANCE)
-    faults += ["too high" if ratio.value < 1 else "too low"] * _is_off(ratio, _LEVEL_TOLERANCE)
+    faults = []
+    if _is_off(slope, _SLOPE_TOLERANCE):
+        faults.append("too extreme" if slope.value < 1 else "too timid")
+    if _is_off(ratio, _LEVEL_TOLERANCE):
+        faults.append("too high" if ratio.value < 1 else "too low")
     word = f"No, they are {' and '.join(faults)}" if faults else "No clear error"
     finding = f"{word}: observed / expected {interval_text(ratio)}, slope {interval_text(slope)}. Both should be 1."
-    return Check(question="Are its percentages right?", level="caution" if faults else "pass", finding=finding)
+    return FitnessCheck(question="Are its percentages right?", level="caution" if faults else "pass", finding=finding)
 
 
-def _comparisons(result: Accuracy) -> Iterator[Check]:
+def _comparisons(result: Accuracy) -> Iterator[FitnessCheck]:
     for name, difference in result.against.items():
-        level: Level = "caution" if difference.p_value >= 0.05 else "pass" if difference.auc.value > 0 else "fail"
-        word = {"fail": "No, it is worse", "caution": "Not shown", "pass": "Yes"}[level]
-        if level == "pass" and result.auc.value - difference.auc.value < _BACKWARDS_AUC:
+        level: Level
+        if difference.p_value >= 0.05:
+            level, word = "caution", "Not shown"
+        elif difference.auc.value <= 0:
+            level, word = "fail", "No, it is worse"
+        elif result.auc.value - difference.auc.value < _BACKWARDS_AUC:
             level, word = "caution", "That score runs backwards here, so check which value is the event"
+        else:
+            level, word = "pass", "Yes"
         finding = f"{word}: the difference in AUC is {interval_text(difference.auc, '+.3f')}."
-        yield Check(question=f"Is it better than {name}?", level=level, finding=finding)
+        yield FitnessCheck(question=f"Is it better than {name}?", level=level, finding=finding)
 
 
-def _fairness(result: Accuracy, groups: Sequence[Subgroup]) -> Iterator[Check]:
+def _fairness(result: Accuracy, groups: Sequence[Subgroup]) -> Iterator[FitnessCheck]:
     faults = []
     for group in groups:
         if group.auc and (group.auc.high or 1) < (result.auc.low or 0):
@@ -109,12 +125,16 @@ def _fairness(result: Accuracy, groups: Sequence[Subgroup]) -> Iterator[Check]:
         elif (ratio := group.observed_to_expected) and _is_off(ratio, _LEVEL_TOLERANCE):
             faults.append(f"{group.name} (risk too {'low' if ratio.value > 1 else 'high'})")
     if groups:
-        listed = "; ".join(faults[:3]) + f"; and {len(faults) - 3} more" * (len(faults) > 3)
+        listed = "; ".join(faults[:3])
+        if len(faults) > 3:
+            listed += f"; and {len(faults) - 3} more"
         finding = f"Not for {listed}." if faults else f"None of {len(groups)} groups is clearly worse served."
-        yield Check(question="Does it hold in subgroups?", level="caution" if faults else "pass", finding=finding)
+        yield FitnessCheck(
+            question="Does it hold in subgroups?", level="caution" if faults else "pass", finding=finding
+        )
 
 
-def _size(size: SampleSize, result: Accuracy) -> Check:
+def _size(size: SampleSize, result: Accuracy) -> FitnessCheck:
     needed = size.patients_needed
     to_fit = f"{size.parameters} candidate terms need about {needed:,} patients" if needed else "No signal was found"
     rarer = min(result.events, result.patients - result.events)
@@ -123,10 +143,10 @@ def _size(size: SampleSize, result: Accuracy) -> Check:
         f"{'Yes' if enough else 'No'}. {to_fit}; there were {size.patients:,}. "
         f"Judging it needs {EVENTS_TO_VALIDATE} with the rarer outcome; there were {rarer:,}."
     )
-    return Check(question="Was the sample large enough?", level="pass" if enough else "caution", finding=finding)
+    return FitnessCheck(question="Was the sample large enough?", level="pass" if enough else "caution", finding=finding)
 
 
-def _reject_option(reject: Rejection) -> Check:
+def _reject_option(reject: Rejection) -> FitnessCheck:
     cut = reject.cut_offs
     findings, met = [], []
     for side, edge, seen, target in (
@@ -137,11 +157,16 @@ def _reject_option(reject: Rejection) -> Check:
             findings.append(f"no cut-off secures the {side} target of {target:.0%}")
         else:
             met.append(seen is not None and seen.value >= target)
-            findings.append(f"{side} {f'{seen.value:.1%}' if seen else 'untested'} against a target of {target:.0%}")
-    unpredicted = f"; {reject.unpredicted:.0%} get no comment" * bool(met)
-    level: Level = "pass" if met and all(met) else "caution"
-    word = "No" if level != "pass" else "Yes" if len(met) == 2 else "On one side"
-    if level == "pass" and reject.unpredicted > _MOST_UNPREDICTED:
+            achieved = f"{seen.value:.1%}" if seen else "untested"
+            findings.append(f"{side} {achieved} against a target of {target:.0%}")
+    if met:
+        findings.append(f"{reject.unpredicted:.0%} get no comment")
+    level: Level
+    if not (met and all(met)):
+        level, word = "caution", "No"
+    elif reject.unpredicted > _MOST_UNPREDICTED:
         level, word = "caution", "Only by declining most patients"
-    finding = f"{word}: {'; '.join(findings)}{unpredicted}."
-    return Check(question="Do its cut-offs meet their targets?", level=level, finding=finding)
+    else:
+        level, word = "pass", "Yes" if len(met) == 2 else "On one side"
+    finding = f"{word}: {'; '.join(findings)}."
+    return FitnessCheck(question="Do its cut-offs meet their targets?", level=level, finding=finding)

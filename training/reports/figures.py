@@ -44,8 +44,8 @@ def plot(across: str, up: str, percent: str = "xy") -> tuple[Figure, Any]:
 
 def roc(scores: Mapping[str, Floats], status: Status) -> Figure:
     figure, axes = plot("False alarms (1 - specificity)", "Events found (sensitivity)")
-    for name, each in scores.items():
-        axes.plot(*roc_curve(status.event, each, sample_weight=status.weight)[:2], label=name)
+    for name, ranking in scores.items():
+        axes.plot(*roc_curve(status.event, ranking, sample_weight=status.weight)[:2], label=name)
     axes.plot([0, 1], [0, 1], ":", color=GREY, label="Chance")
     axes.legend(loc="lower right")
     return figure

@@ -12,7 +12,7 @@ from training.reports.figures import BLUE, GREY, ORANGE, plot
 _LIMITS = {"99.8%": 0.001, "95%": 0.025}
 
 
-class Site(Figures, kw_only=True):
+class SiteEvents(Figures, kw_only=True):
     name: str
     patients: int
     observed: float
@@ -27,7 +27,7 @@ class Funnel(Figures, kw_only=True):
     pooled: float
     typical_risk: float
     """That of a binomial with the variance of these patients' own risks."""
-    sites: list[Site]
+    sites: list[SiteEvents]
 
     def limits(self, expected: Floats, tail: float) -> tuple[Floats, Floats]:
         """Counts of events. Exact binomial tails, interpolated between whole numbers."""
@@ -46,7 +46,9 @@ def funnel(cohort: Cohort, rows: Integers, risks: Floats) -> Funnel | None:
         if members.any() and (status := cohort.everything.outcome[rows[members]].status).known.any():
             # Patients lost before the horizon add nothing to a site's precision.
             size, expected = int(status.known.sum()), float(risks[members].mean())
-            sites.append(Site(name=str(name), patients=size, observed=status.rate * size, expected=expected * size))
+            sites.append(
+                SiteEvents(name=str(name), patients=size, observed=status.rate * size, expected=expected * size)
+            )
     pooled = sum(site.observed for site in sites) / sum(site.expected for site in sites)
     scaled = np.minimum(risks * pooled, 0.99)
     result = Funnel(pooled=pooled, typical_risk=float(scaled @ scaled / scaled.sum()), sites=sites)

@@ -1,6 +1,7 @@
 """The report's section on a Bayesian network."""
 
 import textwrap
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,10 @@ def network_section(study: Study) -> NetworkSection | None:
     network = study.fitted.predictor.learner
     if not isinstance(network, Network):
         return None
-    labels = [*[each.label_with_unit for each in network.variables], (study.cohort.endpoint.label or "").capitalize()]
+    labels = [
+        *[variable.label_with_unit for variable in network.variables],
+        (study.cohort.endpoint.label or "").capitalize(),
+    ]
     edges = [(parent, child) for child, parents in enumerate(network.parents) for parent in parents]
     learned = [f"{labels[a]} \N{RIGHTWARDS ARROW} {labels[b]}" for a, b in edges if (a, b) not in network.required]
     with rc_context(STYLE):
@@ -60,7 +64,7 @@ def _graph(network: Network, labels: list[str]) -> Figure:
     axes = figure.subplots()
     axes.set(xlim=(left - 0.6, right + 0.6), ylim=(-0.75, top + 0.55))
     axes.axis("off")
-    names = [*[each.names for each in network.classes], ["no", "yes"]]
+    names = [*[classes.names for classes in network.classes], ["no", "yes"]]
     boxes = {
         node: _node(axes, place, labels[node], names[node], network.counts[node]) for node, place in places.items()
     }
@@ -113,7 +117,8 @@ def _examples(network: Network, labels: list[str]) -> list[list[str]]:
         for node, state in zip(parents, np.unravel_index(cell, risks.shape), strict=True):
             values = np.array(network.probes(node) or range(len(network.variables[node].choices)), np.float64)
             row[node] = values[network.classes[node].states(values) == state][0]
-    rows[5, parents[: -(-len(parents) // 2)]] = rows[3, parents[: -(-len(parents) // 2)]]
+    first_half = parents[: ceil(len(parents) / 2)]
+    rows[5, first_half] = rows[3, first_half]
     table = [["", "Lowest", "Lower", "Middle", "Higher", "Highest", "Partly known"]]
     for node in parents:
         names = [*network.classes[node].names, "not known"]

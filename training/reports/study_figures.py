@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from itertools import combinations
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,8 @@ def draw_all(study: Study) -> dict[str, str]:
     """Data addresses by name."""
     sample, importance = study.cohort.sample, study.metrics.importance
     status, keys = sample.outcome[study.unseen.rows].status, [variable.key for variable in sample.variables]
-    used = [each for each in importance if each.input in study.metrics.selected.inputs]
-    leading = [keys.index(each.input) for each in used[:_LEADING_INPUTS]]
+    used = [entry for entry in importance if entry.input in study.metrics.selected.inputs]
+    leading = [keys.index(entry.input) for entry in used[:_LEADING_INPUTS]]
     with rc_context(figures.STYLE):
         drawn = {
             "roc": figures.roc({"This model": study.risks, **study.rivals}, status),
@@ -43,20 +44,22 @@ def draw_all(study: Study) -> dict[str, str]:
 
 
 def _panels(count: int) -> tuple[Figure, list[Any]]:
-    rows = -(-count // 3)
+    rows = ceil(count / 3)
     figure = Figure((9.4, 2.3 * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, 3, at + 1) for at in range(count)]
 
 
 def _name(variable: Variable) -> str:
-    return textwrap.fill(variable.label[:70] + f" ({variable.shown_unit})" * bool(variable.shown_unit), 40)
+    unit = f" ({variable.shown_unit})" if variable.shown_unit else ""
+    return textwrap.fill(variable.label[:70] + unit, 40)
 
 
 def _importance(importance: Sequence[Importance]) -> Figure:
     figure = Figure((9.4, 0.8 + 0.24 * len(importance)), layout="constrained")
     axes = figure.subplots()
-    axes.barh(range(len(importance)), [each.brier_rise for each in importance], color=BLUE)
-    axes.set_yticks(range(len(importance)), [f"{e.label[:50]} (in {e.kept_share:.0%} of folds)" for e in importance])
+    axes.barh(range(len(importance)), [entry.brier_rise for entry in importance], color=BLUE)
+    labels = [f"{entry.label[:50]} (in {entry.kept_share:.0%} of folds)" for entry in importance]
+    axes.set_yticks(range(len(importance)), labels)
     axes.set_xlabel("Rise in the Brier score when shuffled, in held-out patients")
     axes.invert_yaxis()
     return figure
@@ -84,7 +87,9 @@ def _dependence(study: Study, columns: list[int]) -> Figure:
 def _label(axes: Any, variable: Variable) -> None:
     axes.set_xlabel(_name(variable))
     if count := len(variable.choices):
-        axes.set_xticks(range(count), [spell([each])[:14] for each in variable.choices], rotation=45 * (count > 4))
+        axes.set_xticks(
+            range(count), [spell([choice])[:14] for choice in variable.choices], rotation=45 if count > 4 else 0
+        )
         axes.set_xlim(-0.5, count - 0.5)
 
 
@@ -109,7 +114,7 @@ def _input_overlap(study: Study, rows: Integers, columns: list[int]) -> Figure:
         for side, colour in ((~status.event, BLUE), (status.event, ORANGE)):
             counts = np.histogramdd(sample.matrix[:, pair], edges, weights=status.weight * side)[0]
             if (density := gaussian_filter(counts, 1.5)).max():
-                centres = [(each[1:] + each[:-1]) / 2 for each in edges]
+                centres = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
                 axes.contour(*centres, density.T / density.max(), [0.3, 0.7], colors=colour)
         axes.set(xlabel=_name(variables[pair[0]]), ylabel=_name(variables[pair[1]]))
     panels[0].legend()

@@ -65,7 +65,11 @@ def table_one(sample: Sample) -> Iterator[list[str]]:
         sides = [values[~gaps & side] for side in (~event, event)]
         if not variable.choices:
             yield [variable.label_with_unit, *[_summary(side, is_skewed(values)) for side in sides], *tail]
-        for level, choice in list(enumerate(variable.choices))[len(variable.choices) == 2 :]:
+        levels = list(enumerate(variable.choices))
+        if len(levels) == 2:
+            # The first answer's counts follow from the second's.
+            del levels[0]
+        for level, choice in levels:
             counts = [f"{(side == level).sum():,} ({(side == level).sum() / max(len(side), 1):.0%})" for side in sides]
             yield [f"{variable.label}: {spell([choice])}", *counts, *tail]
             tail = [""] * len(tail)
@@ -74,5 +78,7 @@ def table_one(sample: Sample) -> Iterator[list[str]]:
 def _summary(values: Floats, skewed: bool) -> str:
     if len(values) < 2:
         return NOTHING
-    figures = np.percentile(values, [50, 25, 75]) if skewed else [values.mean(), values.std(ddof=1)]
-    return ("{} [{} to {}]" if skewed else "{} \N{PLUS-MINUS SIGN} {}").format(*map(figure_text, figures))
+    if skewed:
+        median, lower, upper = map(figure_text, np.percentile(values, [50, 25, 75]))
+        return f"{median} [{lower} to {upper}]"
+    return f"{figure_text(values.mean())} \N{PLUS-MINUS SIGN} {figure_text(values.std(ddof=1))}"

@@ -19,13 +19,13 @@ from training.evaluation import metrics
 from training.evaluation.verdict import EVENTS_TO_VALIDATE, could_be_chance
 from training.export.graph import INPUTS, Graph
 from training.export.packaging import check_destination, staged, write_package
-from training.fitting.cutoffs import choose_cut_offs, decide
+from training.fitting.cutoffs import IN_DOUBT, choose_cut_offs, decide
 from training.fitting.procedure import Sigmoid, repeatable
 from training.fitting.splits import plan_validation
 from training.spec import Reject, Spec
 from training.tables.table import read_table
 from training.workflows.site_table import Predictions, ask, floor_of, read_patients, require_events
-from training.workflows.validate import Findings, Judged, fitted_on, judge_package, write_findings
+from training.workflows.validate import Findings, PackageValidation, fitted_on, judge_package, write_findings
 
 FEWEST_EVENTS = 50
 _MOST_RANGED = 0.2
@@ -40,33 +40,33 @@ def recalibrate(
     if version == old.version:
         raise StudyError(f"{old.id} is already version {version}; give the new one another")
     cohort = read_patients(table, spec, old, catalog)
-    said = ask(model, table, spec, cohort, catalog)
-    rows, output = _usable(said, cohort)
-    sample, risks = cohort.everything[rows], said.risks[rows]
+    before = ask(model, table, spec, cohort, catalog)
+    rows, output = _usable(before, cohort)
+    sample, risks = cohort.everything[rows], before.risks[rows]
     status = sample.outcome.status
     with_slope = status.rarer_count >= EVENTS_TO_VALIDATE
-    sites, dates = (None if each is None else each[rows] for each in (cohort.sites, cohort.dates))
+    sites, dates = (None if column is None else column[rows] for column in (cohort.sites, cohort.dates))
     plan = plan_validation(sample, spec.validation, spec.seed, sites, dates)
-    unseen, decisions = np.full(len(said.scores), np.nan), np.zeros(len(said.scores), np.intp)
+    held_out, decisions = np.full(len(before.scores), np.nan), np.zeros(len(before.scores), np.intp)
     with repeatable():
         # Backwards, so that the first split to test a patient has the last word.
         for train, test, _ in [split for split in plan.splits[::-1] if len(split.test)]:
             require_events(cohort, rows[train], FEWEST_EVENTS // 2, f"recalibrate {old.id} by {plan.description}")
             line, cut_offs = _fit(risks[train], sample.outcome[train].status, with_slope, old)
-            unseen[rows[test]] = line(risks[test])
-            decisions[rows[test]] = decide(unseen[rows[test]], cut_offs) if cut_offs else 0
+            held_out[rows[test]] = line(risks[test])
+            decisions[rows[test]] = decide(held_out[rows[test]], cut_offs) if cut_offs else IN_DOUBT
         line, cut_offs = _fit(risks, status, with_slope, old)
-    tested = np.flatnonzero(~np.isnan(unseen))
+    tested = np.flatnonzero(~np.isnan(held_out))
     require_events(cohort, tested, FEWEST_EVENTS // 2, f"test {old.id} by {plan.description}")
     what = f"level {line.intercept:+.2f} and slope {line.slope:.2f}" if with_slope else f"level {line.intercept:+.2f}"
     method = f"a line on the log odds ({what}), judged by {plan.description}"
     new = _manifest(old, output, line, line(risks), cut_offs, cohort, spec, version)
     flow = [*cohort.flow, ("With an exact figure", len(rows)), ("Held out and predicted", len(tested))]
     cohort = dataclasses.replace(cohort, judged=tested, flow=flow)
-    after = dataclasses.replace(said, manifest=new, output=0, low=unseen, high=unseen)
+    after = dataclasses.replace(before, manifest=new, output=0, low=held_out, high=held_out)
     # Only the line was held out. A model that was itself fitted on these patients is still flattered.
     seen = fitted_on(old, cohort, spec, new_patients)
-    judged = [judge_package(after, cohort, spec, [], seen, decisions), judge_package(said, cohort, spec, [], seen)]
+    judged = [judge_package(after, cohort, spec, [], seen, decisions), judge_package(before, cohort, spec, [], seen)]
     new = replace(new, performance=(_performance(judged[0], new, spec, method),))
     folder = SHIPPED / package if package in shipped_ids() else Path(package)
     floor, inputs = floor_of(old.outputs[output]), _trial_rows(old)
@@ -74,28 +74,28 @@ def recalibrate(
     native["risks"] = line(np.maximum(native["risks"][:, [output]], floor))
     with staged(out) as scratch:
         write_package(scratch, new, _graph(folder / "model.onnx", old, output, floor, line), inputs, native, catalog)
-        return write_findings(scratch, cohort, spec, [after, said], judged, method)
+        return write_findings(scratch, cohort, spec, [after, before], judged, method)
 
 
-def _usable(said: Predictions, cohort: Cohort) -> tuple[Integers, int]:
-    name, rows = said.manifest.id, said.among(cohort.judged)
-    if said.output is None:
-        given = ", ".join(f"{o.label} at {o.horizon_days} days" for o in said.manifest.outputs) or "only points"
+def _usable(predictions: Predictions, cohort: Cohort) -> tuple[Integers, int]:
+    name, rows = predictions.manifest.id, predictions.among(cohort.judged)
+    if predictions.output is None:
+        given = ", ".join(f"{o.label} at {o.horizon_days} days" for o in predictions.manifest.outputs) or "only points"
         raise StudyError(f"{name} gives no risk of this outcome at this horizon to recalibrate; it gives {given}")
-    if said.absent:
-        raise StudyError(f"the table has no column for {', '.join(said.absent)}, which {name} needs; add each")
-    if len(rows) and (share := said.ranged[rows].mean()) > _MOST_RANGED:
+    if predictions.absent:
+        raise StudyError(f"the table has no column for {', '.join(predictions.absent)}, which {name} needs; add each")
+    if len(rows) and (share := predictions.ranged[rows].mean()) > _MOST_RANGED:
         raise StudyError(
             f"{share:.0%} of patients lack an input of {name}, so the rest may be untypical; fill the gaps, which "
             "`heartcard predict` lists under facts_at_issue"
         )
-    rows = rows[~said.ranged[rows]]
+    rows = rows[~predictions.ranged[rows]]
     require_events(cohort, rows, FEWEST_EVENTS, f"recalibrate {name}")
-    if could_be_chance(metrics.Auc.of(said.scores[rows], cohort.everything.outcome[rows].status).interval):
+    if could_be_chance(metrics.Auc.of(predictions.scores[rows], cohort.everything.outcome[rows].status).interval):
         raise StudyError(
             f"{name} ranks these patients no better than chance, which recalibration cannot mend; train one"
         )
-    return rows, said.output
+    return rows, predictions.output
 
 
 def _fit(risks: Floats, status: Status, with_slope: bool, old: Manifest) -> tuple[Sigmoid, CutOffs | None]:
@@ -121,18 +121,14 @@ def _manifest(
     version: str | None,
 ) -> Manifest:
     """It keeps only the horizon that was recalibrated."""
-    groups, source = old.groups, "simulated patients" if cohort.origin.simulated else spec.source.name
+    source = "simulated patients" if cohort.origin.simulated else spec.source.name
+    if spec.source.years:
+        source += f" ({spec.source.years})"
     if cut_offs and cut_offs.low is None and cut_offs.high is None:
         cut_offs = None
-    if groups and groups.output == output:
-        groups = replace(groups, edges=tuple(line(np.array(groups.edges)).tolist()), output=0)
-    elif (groups and groups.output is not None) or (old.cut_offs and not cut_offs):
-        thirds = tuple(np.quantile(risks, [1 / 3, 2 / 3]).tolist())
-        groups = Groups(names=("low", "intermediate", "high"), edges=thirds, basis="training-thirds", output=0)
     provenance = replace(
         old.provenance,
-        source=f"{old.provenance.source}, recalibrated to {source}"
-        + f" ({spec.source.years})" * bool(spec.source.years),
+        source=f"{old.provenance.source}, recalibrated to {source}",
         method=f"{old.provenance.method} Version {old.version} was then recalibrated on {len(risks):,} patients.",
         cohort_digests=(*old.provenance.cohort_digests, cohort.origin.digest or ""),
     )
@@ -141,18 +137,31 @@ def _manifest(
         version=version or f"{old.version}-local",
         evidence="simulated" if cohort.origin.simulated or old.evidence == "simulated" else "cohort",
         outputs=(replace(old.outputs[output], zero_is_up_to=None),),
-        groups=groups,
+        groups=_risk_groups(old, output, line, risks, cut_offs),
         cut_offs=cut_offs,
         provenance=provenance,
     )
 
 
-def _performance(result: Judged, manifest: Manifest, spec: Spec, method: str) -> Performance:
+def _risk_groups(old: Manifest, output: int, line: Sigmoid, risks: Floats, cut_offs: CutOffs | None) -> Groups | None:
+    """Edges on this risk move with it. Thirds replace edges on another risk, and cut-offs that were lost."""
+    groups = old.groups
+    if groups and groups.output == output:
+        return replace(groups, edges=tuple(line(np.array(groups.edges)).tolist()), output=0)
+    if (groups and groups.output is not None) or (old.cut_offs and not cut_offs):
+        thirds = tuple(np.quantile(risks, [1 / 3, 2 / 3]).tolist())
+        return Groups(names=("low", "intermediate", "high"), edges=thirds, basis="training-thirds", output=0)
+    return groups
+
+
+def _performance(result: PackageValidation, manifest: Manifest, spec: Spec, method: str) -> Performance:
     assert result.accuracy
     was = {"yes": "was", "perhaps": "may have been"}.get(result.fitted_on_these)
+    if was:
+        method += f"; the model itself {was} fitted on these patients"
     return Performance(
         population=spec.source.name,
-        method=method + f"; the model itself {was} fitted on these patients" * bool(was),
+        method=method,
         outcome=manifest.outputs[0].outcome,
         horizon_days=manifest.outputs[0].horizon_days,
         patients=result.patients,
@@ -166,7 +175,7 @@ def _performance(result: Judged, manifest: Manifest, spec: Spec, method: str) ->
 def _trial_rows(manifest: Manifest) -> Floats:
     random = np.random.default_rng(0)
     options: list[Any] = [range(len(i.choices)) or i.probes or i.supported or (0,) for i in manifest.inputs]
-    return np.column_stack([random.choice(each, 500) for each in options]).astype(np.float64)
+    return np.column_stack([random.choice(values, 500) for values in options]).astype(np.float64)
 
 
 def _graph(path: Path, old: Manifest, output: int, floor: float, line: Sigmoid) -> bytes:

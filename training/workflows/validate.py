@@ -22,12 +22,12 @@ from training.evaluation.performance import (
     Difference,
     Figures,
     Rejection,
-    Subgroup,
     Threshold,
 )
-from training.evaluation.verdict import Check, Verdict
+from training.evaluation.subgroups import Subgroup, cohort_groups, judge_subgroups
+from training.evaluation.verdict import FitnessCheck, Verdict
 from training.export.packaging import check_destination, staged, write_json
-from training.fitting.cutoffs import decide
+from training.fitting.cutoffs import IN_DOUBT, decide
 from training.reports import figures
 from training.reports.funnel import Funnel, draw_funnel, funnel
 from training.reports.pages import pages
@@ -35,14 +35,14 @@ from training.spec import Source, Spec
 from training.tables.table import read_table
 from training.workflows.site_table import Predictions, ask, read_patients, require_events
 
-Seen = Literal["yes", "perhaps", "no"]
+FittedOnThese = Literal["yes", "perhaps", "no"]
 
 
-class Judged(Figures, kw_only=True):
+class PackageValidation(Figures, kw_only=True):
     id: str
     version: str
     title: str
-    fitted_on_these: Seen
+    fitted_on_these: FittedOnThese
     verdict: Verdict
     patients: int
     events: int
@@ -70,7 +70,7 @@ class Findings(Figures, kw_only=True):
     horizon_days: int | None
     simulated: bool
     method: str
-    packages: list[Judged]
+    packages: list[PackageValidation]
     flow: list[tuple[str, int]]
     notes: list[str]
 
@@ -79,26 +79,30 @@ def validate(models: list[Model], spec: Spec, data: Path, out: Path, catalog: Ca
     check_destination(out)
     table = read_table(data, spec.table.sheet, spec.table.decimal)
     cohort = read_patients(table, spec, next((m for m in models if m.manifest.outputs), models[0]).manifest, catalog)
-    answers = [ask(model, table, spec, cohort, catalog) for model in models]
-    for said in answers:
-        require_events(cohort, said.among(cohort.judged), FEWEST_EVENTS, f"validate {said.manifest.id}")
+    all_predictions = [ask(model, table, spec, cohort, catalog) for model in models]
+    for predictions in all_predictions:
+        require_events(cohort, predictions.among(cohort.judged), FEWEST_EVENTS, f"validate {predictions.manifest.id}")
     judged = [
-        judge_package(said, cohort, spec, answers, fitted_on(said.manifest, cohort, spec, new_patients))
-        for said in answers
+        judge_package(
+            predictions, cohort, spec, all_predictions, fitted_on(predictions.manifest, cohort, spec, new_patients)
+        )
+        for predictions in all_predictions
     ]
     with staged(out) as folder:
-        return write_findings(folder, cohort, spec, answers, judged, "each package as it stands, with nothing refitted")
+        return write_findings(
+            folder, cohort, spec, all_predictions, judged, "each package as it stands, with nothing refitted"
+        )
 
 
-def fitted_on(manifest: Manifest, cohort: Cohort, spec: Spec, new_patients: bool) -> Seen:
+def fitted_on(manifest: Manifest, cohort: Cohort, spec: Spec, new_patients: bool) -> FittedOnThese:
     """A package holds nobody's id, so a registry that has grown or been sorted cannot be recognised."""
     # Two local registries can share a name; a named cohort with its years is one set of people.
     same = spec.source != Source() and spec.source.years is not None
     same = same and (spec.source.name, spec.source.years) == (manifest.provenance.source, manifest.provenance.years)
     if same or cohort.origin.digest in manifest.provenance.cohort_digests:
         return "yes"
-    is_ours = any(manifest.graph_sha256.encode() in path.read_bytes() for path in SHIPPED.glob("*/manifest.json"))
-    return "no" if new_patients or is_ours or manifest.evidence != "cohort" else "perhaps"
+    is_shipped = any(manifest.graph_sha256.encode() in path.read_bytes() for path in SHIPPED.glob("*/manifest.json"))
+    return "no" if new_patients or is_shipped or manifest.evidence != "cohort" else "perhaps"
 
 
 def _name(manifest: Manifest) -> str:
@@ -106,23 +110,23 @@ def _name(manifest: Manifest) -> str:
 
 
 def judge_package(
-    said: Predictions,
+    predictions: Predictions,
     cohort: Cohort,
     spec: Spec,
     rivals: list[Predictions],
-    fitted_on_these: Seen,
+    fitted_on_these: FittedOnThese,
     decisions: Integers | None = None,
-) -> Judged:
-    manifest, rows = said.manifest, said.among(cohort.judged)
+) -> PackageValidation:
+    manifest, rows = predictions.manifest, predictions.among(cohort.judged)
     outcome = cohort.everything.outcome[rows]
     status, against = outcome.status, {}
     for rival in rivals:
         both = rival.among(rows)
         shared = cohort.everything.outcome[both].status
-        if rival is not said and shared.rarer_count >= FEWEST_TO_JUDGE:
-            difference, p_value = Auc.of(said.scores[both], shared).against(Auc.of(rival.scores[both], shared))
+        if rival is not predictions and shared.rarer_count >= FEWEST_TO_JUDGE:
+            difference, p_value = Auc.of(predictions.scores[both], shared).against(Auc.of(rival.scores[both], shared))
             against[_name(rival.manifest)] = Difference(auc=difference, p_value=p_value)
-    result = Judged(
+    result = PackageValidation(
         id=manifest.id,
         version=manifest.version,
         title=_name(manifest),
@@ -130,28 +134,30 @@ def judge_package(
         verdict=verdict.summed_up([]),
         patients=len(rows),
         events=int(status.event.sum()),
-        no_figure=dict(Counter(filter(None, (said.reasons[at] for at in cohort.judged)))),
-        absent_inputs=said.absent,
-        ranged=int(said.ranged[rows].sum()),
-        auc=Auc.of(said.scores[rows], status).interval,
-        c_index=c_index(said.scores[rows], outcome),
+        no_figure=dict(Counter(filter(None, (predictions.reasons[at] for at in cohort.judged)))),
+        absent_inputs=predictions.absent,
+        ranged=int(predictions.ranged[rows].sum()),
+        auc=Auc.of(predictions.scores[rows], status).interval,
+        c_index=c_index(predictions.scores[rows], outcome),
         against=against,
         event_rate=status.rate,
     )
-    if said.output is not None:
-        risks, cut = said.risks[rows], manifest.cut_offs
+    if predictions.output is not None:
+        risks, cut = predictions.risks[rows], manifest.cut_offs
         result.accuracy = performance.accuracy(risks[None], outcome, {})
         # A score ranks by its points, which its table of risks can tie.
         result.accuracy.auc, result.accuracy.c_index = result.auc, result.c_index
         result.thresholds = performance.thresholds(risks, status)
-        result.subgroups = performance.subgroups(replace(cohort, sites=None), rows, risks[None], spec.report.subgroups)
+        # Sites are compared in the funnel plot instead.
+        groups = cohort_groups(replace(cohort, sites=None), rows, spec.report.subgroups)
+        result.subgroups = judge_subgroups(groups, risks[None], outcome)
         result.funnel = funnel(cohort, rows, risks)
         if result.ranged:
-            least, most = (observed_to_expected(end[rows], status).value for end in (said.high, said.low))
+            least, most = (observed_to_expected(end[rows], status).value for end in (predictions.high, predictions.low))
             result.observed_to_expected_range = least, most
-        if cut and cut.output == said.output:
-            low, high = decide(said.low[rows], cut), decide(said.high[rows], cut)
-            decided = np.where(low == high, low, 0) if decisions is None else decisions[rows]
+        if cut and cut.output == predictions.output:
+            low, high = decide(predictions.low[rows], cut), decide(predictions.high[rows], cut)
+            decided = np.where(low == high, low, IN_DOUBT) if decisions is None else decisions[rows]
             result.reject = performance.rejection(cut, decided, status)
     result.verdict = verdict.summed_up(_checks(result, manifest, cohort, status.rarer_count))
     if cohort.origin.simulated and manifest.evidence != "simulated":
@@ -159,19 +165,20 @@ def judge_package(
     return result
 
 
-def _checks(result: Judged, manifest: Manifest, cohort: Cohort, rarer: int) -> list[Check]:
-    def check(question: str, passes: bool, finding: str, otherwise: verdict.Level = "caution") -> Check:
-        return Check(question=question, level="pass" if passes else otherwise, finding=finding)
+def _check(question: str, passes: bool, finding: str, otherwise: verdict.Level = "caution") -> FitnessCheck:
+    return FitnessCheck(question=question, level="pass" if passes else otherwise, finding=finding)
 
+
+def _checks(result: PackageValidation, manifest: Manifest, cohort: Cohort, rarer: int) -> list[FitnessCheck]:
     if result.accuracy:
         checks = verdict.judge(result.accuracy, result.subgroups, reject=result.reject).checks
     else:
         finding = "Not tested: it gives no risk of this outcome at this horizon, so only its ranking is judged."
-        checks = [verdict.discrimination(result.auc), check("Are its percentages right?", False, finding)]
+        checks = [verdict.discrimination(result.auc), _check("Are its percentages right?", False, finding)]
     if cohort.origin.simulated or manifest.evidence == "simulated":
         who = "The table's patients" if cohort.origin.simulated else "The patients that it was fitted on"
         checks.insert(
-            0, check("Are the patients real?", False, f"No. {who} are simulated: this is no evidence.", "fail")
+            0, _check("Are the patients real?", False, f"No. {who} are simulated: this is no evidence.", "fail")
         )
     source = ", ".join(filter(None, (manifest.provenance.source, manifest.provenance.years)))
     finding = {
@@ -180,23 +187,35 @@ def _checks(result: Judged, manifest: Manifest, cohort: Cohort, rarer: int) -> l
         "and then add --new-patients.",
         "yes": "No. It was fitted on these patients, so these figures flatter it and validate nothing.",
     }[result.fitted_on_these]
-    checks.append(check("Were these patients new to it?", result.fitted_on_these == "no", finding))
+    checks.append(_check("Were these patients new to it?", result.fitted_on_these == "no", finding))
     if result.absent_inputs or result.ranged:
-        finding = f"The table has no column for {', '.join(result.absent_inputs)}. " * bool(result.absent_inputs)
-        finding += f"{result.ranged:,} patients get a range, and count as its middle." * bool(result.ranged)
-        if span := result.observed_to_expected_range:
-            finding += f" Observed / expected could be anything from {span[0]:.2f} to {span[1]:.2f}."
-        passes = not result.absent_inputs and result.ranged <= result.patients / 5
-        checks.append(check("Did it have its inputs?", passes, finding.strip()))
+        checks.append(_inputs_check(result))
     total, needed = len(cohort.judged), verdict.EVENTS_TO_VALIDATE
     finding = f"It gives a figure for {result.patients:,} of {total:,}."
-    checks.append(check("Does it cover these patients?", result.patients >= 0.8 * total, finding))
+    checks.append(_check("Does it cover these patients?", result.patients >= 0.8 * total, finding))
     finding = f"Judging it needs {needed} patients with the rarer outcome; there were {rarer:,}."
-    return [*checks, check("Was the sample large enough?", rarer >= needed, finding)]
+    return [*checks, _check("Was the sample large enough?", rarer >= needed, finding)]
+
+
+def _inputs_check(result: PackageValidation) -> FitnessCheck:
+    sentences = []
+    if result.absent_inputs:
+        sentences.append(f"The table has no column for {', '.join(result.absent_inputs)}.")
+    if result.ranged:
+        sentences.append(f"{result.ranged:,} patients get a range, and count as its middle.")
+    if span := result.observed_to_expected_range:
+        sentences.append(f"Observed / expected could be anything from {span[0]:.2f} to {span[1]:.2f}.")
+    passes = not result.absent_inputs and result.ranged <= result.patients / 5
+    return _check("Did it have its inputs?", passes, " ".join(sentences))
 
 
 def write_findings(
-    folder: Path, cohort: Cohort, spec: Spec, answers: list[Predictions], judged: list[Judged], method: str
+    folder: Path,
+    cohort: Cohort,
+    spec: Spec,
+    all_predictions: list[Predictions],
+    judged: list[PackageValidation],
+    method: str,
 ) -> Findings:
     findings = Findings(
         outcome=cohort.endpoint.name or "",
@@ -208,17 +227,19 @@ def write_findings(
         notes=cohort.notes,
     )
     with rc_context(figures.STYLE):
-        drawn = [_draw(said, result, cohort) for said, result in zip(answers, judged, strict=True)]
+        drawn = [
+            _draw(predictions, result, cohort) for predictions, result in zip(all_predictions, judged, strict=True)
+        ]
     page = pages().get_template("validation.html").render(m=findings, endpoint=cohort.endpoint, drawn=drawn)
     (folder / "report.html").write_bytes(page.encode())
     write_json(folder / "metrics.json", findings)
     return findings
 
 
-def _draw(said: Predictions, result: Judged, cohort: Cohort) -> dict[str, str]:
-    rows = said.among(cohort.judged)
-    status, risks = cohort.everything.outcome[rows].status, said.risks[rows]
-    drawn = {"roc": figures.roc({"This model": said.scores[rows]}, status)}
+def _draw(predictions: Predictions, result: PackageValidation, cohort: Cohort) -> dict[str, str]:
+    rows = predictions.among(cohort.judged)
+    status, risks = cohort.everything.outcome[rows].status, predictions.risks[rows]
+    drawn = {"roc": figures.roc({"This model": predictions.scores[rows]}, status)}
     if result.accuracy:
         drawn["calibration"] = figures.calibration(risks, status)
         drawn["decision"] = figures.decision_curve(risks, status)

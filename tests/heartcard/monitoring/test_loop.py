@@ -34,7 +34,7 @@ def served(site):
 
 
 def export_of(folder, clinic):
-    return write_export(folder, [each for _, chart in clinic.values() for each in chart])
+    return write_export(folder, [resource for _, chart in clinic.values() for resource in chart])
 
 
 def test_the_whole_loop(tmp_path, monkeypatch, capsys):
@@ -47,7 +47,7 @@ def test_the_whole_loop(tmp_path, monkeypatch, capsys):
     assert main([command[0], "quick.toml", *command[1:], "--jobs", "1"]) == 0
     first = Path("extract.csv").rename("first.csv")
     manifest = Path("local/manifest.json").read_bytes()
-    assert {each["fact"] for each in json.loads(manifest)["inputs"]} == set(facts[2:])
+    assert {given["fact"] for given in json.loads(manifest)["inputs"]} == set(facts[2:])
 
     (site := tmp_path / "site.toml").write_text('questions.heart-failure.models = ["maggic", "local"]\n')
     client = served(site)
@@ -87,10 +87,10 @@ def test_the_whole_loop(tmp_path, monkeypatch, capsys):
     # Promotion is an edit and a restart. The same patient then has the same facts in all three ways in.
     site.write_text(f'questions.heart-failure.models = ["maggic", "{run}/package"]\n')
     client, chart = served(site), heart_failure_chart()
-    said = assessment(send(client, request_for(chart, client=client))[0])
-    assert said["estimates"][1]["version"] == run.name
+    assessed = assessment(send(client, request_for(chart, client=client))[0])
+    assert assessed["estimates"][1]["version"] == run.name
     export = write_export(tmp_path / "today", chart)
-    columns = {fact_column(default_catalog(), key)[0]: fact.get("value", "") for key, fact in said["facts"].items()}
+    columns = {fact_column(default_catalog(), key)[0]: fact.get("value", "") for key, fact in assessed["facts"].items()}
     worklist = table("batch", export, "--config", site, "--question", "heart-failure")["p"]
     cohort = table("extract", export, "--config", site, "--as-of", ago(0))["p"]
     inputs = list(cohort)[3:-3]

@@ -27,7 +27,7 @@ def report(tmp_path, *options):
 
 
 def row(page, *starts):
-    rows = ([cell.text for cell in each("td")] for each in page("tr"))
+    rows = ([cell.text for cell in line("td")] for line in page("tr"))
     return next(cells for cells in rows if tuple(cells[: len(starts)]) == starts)[len(starts) :]
 
 
@@ -51,6 +51,15 @@ def test_no_comments_and_feedback_are_counted_and_nobody_is_named(tmp_path):
     page = report(tmp_path)
     assert row(page, "Heart failure") == ["40", "40", "14 (35%)", "0 (0%)", "40 (100%)"]
     assert row(page, "Missing input", "LVEF: not recorded") == ["14 (35%)"]
+    tied = [
+        cell.find_next("td").text for cell in page.find("td", string="Missing input").find_parent("table")("td")[::3]
+    ]
+    assert [fact.partition(":")[0] for fact in tied] == [
+        "Body mass index",
+        "LVEF",
+        "NYHA class",
+        "Systolic blood pressure",
+    ]
     assert row(page, "Warning") == ["26", "12 (46%)", "14 (54%)", "0 (0%)"]
     assert row(page, cards[0]["overrideReasons"][0]["display"]) == ["14 (100%)"]
     assert row(page, cards[0]["suggestions"][0]["label"]) == ["12"]
@@ -65,7 +74,7 @@ def test_silent_records_show_drift(tmp_path):
     page = report(tmp_path)
     assert row(page, "Heart failure")[3:] == ["40 (100%)", "0 (0%)"]
     music = (
-        next(each for each in page("h3") if "MUSIC" in each.text)
+        next(heading for heading in page("h3") if "MUSIC" in heading.text)
         .find_next("th", string="Training")
         .find_parent("table")
     )

@@ -65,3 +65,9 @@ def test_a_failed_run_leaves_nothing_and_another_outcome_is_refused(run, tmp_pat
     assert not list(tmp_path.glob("runs/*"))
     assert "with --patient" in run(rows(0, 60), header=HEADER.replace("MRN", "marker"), status=2)
     assert "maggic predicts death by day 365, death by day 1095" in run(rows(0, 300), "--horizon", "200", status=2)
+
+
+def test_runs_are_not_written_into_a_model_package(run, tmp_path):
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "runs/manifest.json").write_text("{}")
+    assert "is a model package" in run(rows(0, 60), status=2)
