@@ -63,28 +63,28 @@ class ConfiguredQuestion:
 
 
 class Assessor:
-    def __init__(self, catalog: Catalog, asked: Sequence[ConfiguredQuestion]) -> None:
+    def __init__(self, catalog: Catalog, questions: Sequence[ConfiguredQuestion]) -> None:
         self.catalog = catalog
-        self.questions = {each.question.id: each for each in asked}
+        self.questions = {configured.question.id: configured for configured in questions}
 
     def facts_needed(self, modes: Mapping[str, Mode]) -> set[str]:
-        active = [asked for name, asked in self.questions.items() if modes[name] != "off"]
-        keys = [key for asked in active for key in (*asked.keys, *asked.rules.keys)]
+        active = [configured for name, configured in self.questions.items() if modes[name] != "off"]
+        keys = [key for configured in active for key in (*configured.keys, *configured.rules.keys)]
         return with_inputs(self.catalog, ["age", _HOSPICE, *keys])
 
     def assess(self, chart: Chart, moment: Moment, modes: Mapping[str, Mode] | None = None) -> list[Assessment]:
         """`modes` are those of the hook that asks, by question. Offline use has none, and gets every question."""
         facts = Facts(chart, moment)
         return [
-            assess_question(asked, facts.fork(), at_bedside=modes is not None and modes[name] == "on")
-            for name, asked in self.questions.items()
+            assess_question(configured, facts.fork(), at_bedside=modes is not None and modes[name] == "on")
+            for name, configured in self.questions.items()
             if modes is None or modes[name] != "off"
         ]
 
 
-def assess_question(asked: ConfiguredQuestion, facts: Facts, at_bedside: bool) -> Assessment:
+def assess_question(configured: ConfiguredQuestion, facts: Facts, at_bedside: bool) -> Assessment:
     """One question's failure costs no other its card, and is never taken for "nothing to say"."""
-    question = asked.question
+    question = configured.question
     try:
         scope = scope_of(question, facts)
     except Exception as error:
@@ -98,28 +98,9 @@ def assess_question(asked: ConfiguredQuestion, facts: Facts, at_bedside: bool) -
         case.caveats.append(
             "An entry suggests hospice or palliative care. If care is for comfort only, disregard this."
         )
-    estimates = tuple(_estimate(question, model, case, reasons) for model in asked.models)
-    try:
-        question.advise(case, estimates)
-        if scope.status == "in":
-            _apply_rules(asked, case)
-            _offer_missing_test(asked, case, estimates)
-            _say_age_of_results(asked, case, estimates)
-    except Exception as error:
-        log_failure(question.id, error)
-        case.qualifier = "checks failed"
-        case.caveats.append("A fault of ours stopped the checks and options, so some may be missing.")
-    criteria = [
-        each.fact
-        for estimate, model in zip(estimates, asked.models, strict=True)
-        if estimate.status == "answered"
-        for each in model.manifest.population
-    ]
-    if any(map(case.unchecked, [_HOSPICE, *question.exclusions, *(key for key in criteria if key != "care_setting")])):
-        case.caveats.append("Some records could not be read, so not every reason why this may not apply was checked.")
-    if facts.chart.withheld:
-        lists = ", ".join(search.replace("_", " ") for search in facts.chart.withheld)
-        case.caveats.append(f"The EHR withheld some records from these searches, as this site accepts: {lists}.")
+    estimates = tuple(_estimate(question, model, case, reasons) for model in configured.models)
+    _advise(configured, case, estimates)
+    _say_what_was_not_read(configured, case, estimates)
     return Assessment(
         question=question.id,
         status="answered" if any(estimate.status == "answered" for estimate in estimates) else "no-comment",
@@ -171,8 +152,21 @@ def _estimate(question: Question, model: Model, case: Case, hidden: tuple[Reason
         return no_comment(model.manifest, _UNAVAILABLE)
 
 
-def _apply_rules(asked: ConfiguredQuestion, case: Case) -> None:
-    advice = asked.rules.advise(case.facts)
+def _advise(configured: ConfiguredQuestion, case: Case, estimates: Sequence[Estimate]) -> None:
+    try:
+        configured.question.advise(case, estimates)
+        if case.scope.status == "in":
+            _apply_rules(configured, case)
+            _offer_missing_test(configured, case, estimates)
+            _say_age_of_results(configured, case, estimates)
+    except Exception as error:
+        log_failure(configured.question.id, error)
+        case.qualifier = "checks failed"
+        case.caveats.append("A fault of ours stopped the checks and options, so some may be missing.")
+
+
+def _apply_rules(configured: ConfiguredQuestion, case: Case) -> None:
+    advice = configured.rules.advise(case.facts)
     offered = {action.order for action in case.actions}
     case.findings += advice.findings
     case.actions += [action for action in advice.actions if action.order not in offered]
@@ -180,31 +174,33 @@ def _apply_rules(asked: ConfiguredQuestion, case: Case) -> None:
     case.withheld += advice.withheld
 
 
-def _offer_missing_test(asked: ConfiguredQuestion, case: Case, estimates: Sequence[Estimate]) -> None:
+def _offer_missing_test(configured: ConfiguredQuestion, case: Case, estimates: Sequence[Estimate]) -> None:
     """The most telling input that nobody has measured, and that can still be measured."""
-    question = asked.question
-    if MISSING_INPUT in asked.rules_off or case.may_be(_HOSPICE):
+    question = configured.question
+    if MISSING_INPUT in configured.rules_off or case.may_be(_HOSPICE):
         return
     # A short card has room only for a test that would narrow the figure on it.
     leader = leading(question, estimates) if question.heading else None
-    for estimate, model in zip(estimates, asked.models, strict=True):
+    for estimate, model in zip(estimates, configured.models, strict=True):
         # A model that answers without an input does not need it.
         wanting = estimate.status != "answered" or model.manifest.missing == "range"
         is_shown = estimate.model not in question.detail_only and leader in (None, estimate)
-        if wanting and is_shown and (name := _missing_test(question, case.facts, estimate, model)):
-            label = _AS_A_TEST.get(name) or lowered(label_of(case.facts.catalog, name))
-            title = model.manifest.title
-            why = f"Of its missing inputs, this would narrow {title} most."
-            action = Action(
-                rule=MISSING_INPUT,
-                order=name,
-                label=f"Obtain {label}",
-                routine=True,
-                why=why,
-                source=f"Input of {title}",
-            )
-            case.offer(action)
+        if not (wanting and is_shown):
+            continue
+        if name := _missing_test(question, case.facts, estimate, model):
+            case.offer(_obtain(name, model.manifest.title, case.facts.catalog))
             return
+
+
+def _obtain(test: str, model_title: str, catalog: Catalog) -> Action:
+    return Action(
+        rule=MISSING_INPUT,
+        order=test,
+        label=f"Obtain {_AS_A_TEST.get(test) or lowered(label_of(catalog, test))}",
+        routine=True,
+        why=f"Of its missing inputs, this would narrow {model_title} most.",
+        source=f"Input of {model_title}",
+    )
 
 
 def _missing_test(question: Question, facts: Facts, estimate: Estimate, model: Model) -> str | None:
@@ -220,11 +216,25 @@ def _missing_test(question: Question, facts: Facts, estimate: Estimate, model: M
     return None
 
 
-def _say_age_of_results(asked: ConfiguredQuestion, case: Case, estimates: Sequence[Estimate]) -> None:
-    if asked.question.heading and (leader := leading(asked.question, estimates)):
-        manifest = asked.models[estimates.index(leader)].manifest
-        if sentence := age_of_results(leader, manifest, case.facts):
-            case.caveats.insert(0, sentence)
+def _say_age_of_results(configured: ConfiguredQuestion, case: Case, estimates: Sequence[Estimate]) -> None:
+    leader = leading(configured.question, estimates) if configured.question.heading else None
+    if not leader:
+        return
+    manifest = configured.models[estimates.index(leader)].manifest
+    if sentence := age_of_results(leader, manifest, case.facts):
+        case.caveats.insert(0, sentence)
+
+
+def _say_what_was_not_read(configured: ConfiguredQuestion, case: Case, estimates: Sequence[Estimate]) -> None:
+    exclusions = [_HOSPICE, *configured.question.exclusions]
+    for estimate, model in zip(estimates, configured.models, strict=True):
+        if estimate.status == "answered":
+            exclusions += [limit.fact for limit in model.manifest.population if limit.fact != "care_setting"]
+    if any(map(case.unchecked, exclusions)):
+        case.caveats.append("Some records could not be read, so not every reason why this may not apply was checked.")
+    if withheld := case.facts.chart.withheld:
+        lists = ", ".join(search.replace("_", " ") for search in withheld)
+        case.caveats.append(f"The EHR withheld some records from these searches, as this site accepts: {lists}.")
 
 
 def log_failure(part: str, error: Exception) -> None:

@@ -19,7 +19,8 @@ _OLD_FOR_ONE_MOMENT = 14 * DAY
 
 def leading(question: Question, estimates: Sequence[Estimate]) -> Estimate | None:
     """The first that answers, unless its range is wide and the stand-in's is narrower."""
-    answers = [e for e in estimates if e.status == "answered" and e.model not in question.detail_only]
+    may_lead = (estimate for estimate in estimates if estimate.model not in question.detail_only)
+    answers = [estimate for estimate in may_lead if estimate.status == "answered"]
     if not answers:
         return None
     first = answers[0]

@@ -66,6 +66,11 @@ def listed(parts: list[str], joiner: str = "and") -> str:
     return f"{', '.join(parts[:-1])} {joiner} {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
+def counted(number: int, noun: str) -> str:
+    """Such as "1 year" and "2 years"."""
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
 def label_of(catalog: Catalog, key: str) -> str:
     name, selector = FactKey.parse(key)
     label = catalog.definitions[name].label
@@ -85,7 +90,8 @@ def value_text(catalog: Catalog, name: str, value: Value, unit: str | None = Non
         unit = unit or definition.unit
         return number_text(value, definition.decimals) + unit_text(unit)
     if isinstance(value, bool):
-        return "yes" if value else "not found" if isinstance(definition, (History, Drug)) else "no"
+        no = "not found" if isinstance(definition, (History, Drug)) else "no"
+        return "yes" if value else no
     if isinstance(value, str):
         return _ABBREVIATIONS.get(value) or value.replace("_", " ")
     return _ROMAN[int(value)] if name == "nyha" else str(value)
@@ -95,15 +101,18 @@ def number_text(value: float, decimals: int) -> str:
     """With a digit more where rounding would carry it up to a whole number: an LVEF of 29.96 is not "30"."""
     places = max(decimals, 1) if abs(value) < 1000 else 0
     text = f"{value:.{places}f}"
-    if places and (rounded := float(text)) > value and rounded.is_integer():
+    rounded = float(text)
+    if places and rounded > value and rounded.is_integer():
         text = f"{value:.{places + 1}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def unit_text(unit: str) -> str:
-    return _UNITS.get(unit) or (
-        "" if unit[0] == "{" else " " + unit.replace("m2", "m²").replace("m3", "m³").replace("umol", "µmol")
-    )
+    if unit in _UNITS:
+        return _UNITS[unit]
+    if unit[0] == "{":
+        return ""
+    return " " + unit.replace("m2", "m²").replace("m3", "m³").replace("umol", "µmol")
 
 
 def fact_text(catalog: Catalog, key: str, fact: Fact) -> str:
@@ -111,21 +120,24 @@ def fact_text(catalog: Catalog, key: str, fact: Fact) -> str:
     name = FactKey.parse(key).name
     if fact.value is not None:
         return value_text(catalog, name, fact.value)
-    if fact.bounds and isinstance(definition := catalog.definitions[name], Quantity):
-        low, high = (value_text(catalog, name, bound) for bound in fact.bounds)
+    if not fact.bounds:
+        return fact.note or WHY_MISSING[fact.reason or Missing.NOT_RECORDED]
+    low, high = (value_text(catalog, name, bound) for bound in fact.bounds)
+    definition = catalog.definitions[name]
+    if isinstance(definition, Quantity):
         if fact.reason is Missing.CONFLICTING:
             return f"results from one time disagree, {low} and {high}"
         if fact.bounds[1] == definition.plausible[1]:
             return f"known only as at least {low}"
-        return f"known only as at most {high}" if fact.bounds[0] == definition.plausible[0] else f"{low} to {high}"
-    if fact.bounds:
-        return " to ".join(value_text(catalog, name, bound) for bound in fact.bounds)
-    return fact.note or WHY_MISSING[fact.reason or Missing.NOT_RECORDED]
+        if fact.bounds[0] == definition.plausible[0]:
+            return f"known only as at most {high}"
+    return f"{low} to {high}"
 
 
 def stated(catalog: Catalog, key: str, fact: Fact) -> str:
     """Such as "potassium 4.9 mmol/L (2027-01-02)"."""
-    text = f"{lowered(label_of(catalog, key))}{': ' if fact.value is None else ' '}{fact_text(catalog, key, fact)}"
+    separator = ": " if fact.value is None else " "
+    text = f"{lowered(label_of(catalog, key))}{separator}{fact_text(catalog, key, fact)}"
     return f"{text} ({fact.time.day})" if fact.time and fact.time.text else text
 
 
@@ -133,7 +145,11 @@ def percent(risk: float, published: bool) -> str:
     """A published table keeps its digits. A fitted model has none to spare, and is never certain."""
     if published:
         return f"{round(100 * risk, 1):g}"
-    return "<1" if risk < 0.01 else ">99" if risk > 0.99 else f"{100 * risk:.0f}"
+    if risk < 0.01:
+        return "<1"
+    if risk > 0.99:
+        return ">99"
+    return f"{100 * risk:.0f}"
 
 
 def horizon_text(days: int | None) -> str:
@@ -141,5 +157,5 @@ def horizon_text(days: int | None) -> str:
         return ""
     years = round(days / 365)
     if years and abs(days - 365.25 * years) < 2:
-        return f" within {years} year{'s' * (years > 1)}"
+        return f" within {counted(years, 'year')}"
     return f" within {days} days"

@@ -15,13 +15,14 @@ def as_text(assessment: Assessment, assessor: Assessor) -> str:
 
 
 def _lines(assessment: Assessment, assessor: Assessor) -> Iterator[str]:
-    asked = assessor.questions[assessment.question]
+    configured = assessor.questions[assessment.question]
+    title = configured.question.title
     if assessment.status == "not-applicable":
-        yield f"{asked.question.title}: no card; {assessment.why}."
+        yield f"{title}: no card; {assessment.why}."
     elif assessment.status == "undetermined":
-        yield f"{asked.question.title}: no card; cannot tell if it applies ({assessment.why or 'a fault of ours'})."
+        yield f"{title}: no card; cannot tell if it applies ({assessment.why or 'a fault of ours'})."
     else:
-        narrative = in_full(assessment, asked, assessor.catalog)
+        narrative = in_full(assessment, configured, assessor.catalog)
         yield narrative.summary
         yield from textwrap.wrap(narrative.lead, _WIDTH, initial_indent="  ", subsequent_indent="  ")
         for heading, lines in narrative.sections:

@@ -95,12 +95,10 @@ def _check_anticoagulation(case: Case, ablated: float, stroke_score: Estimate | 
 
 def _stroke_risk_may_be_high(facts: Facts, stroke_score: Estimate | None) -> bool:
     """CHA2DS2-VASc can reach 2 in a man or 3 in a woman, or is not known."""
-    if stroke_score is None:
+    points = stroke_score.point_range if stroke_score else None
+    if points is None:
         return True
-    most_points = stroke_score.points_high or stroke_score.points
-    if most_points is None:
-        return True
-    return most_points >= (3 if facts["sex"].value == "female" else 2)
+    return points.high >= (3 if facts["sex"].value == "female" else 2)
 
 
 def _no_anticoagulant(facts: Facts, drug: Fact, due_now: bool) -> Finding:

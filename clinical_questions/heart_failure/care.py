@@ -58,7 +58,7 @@ ADVANCED_CARE = Rule(
     contraindications=(*SHORT_OUTLOOK, REPLACED_HEART),
     source="ESC heart failure guideline 2026; AHA/ACC/HFSA 2022",
     checked="A transcription of the ESC's tables; the US recommendation and the markers in secondary sources.",
-    ours="Which markers count, and how they combine. NYHA IV during a first admission does not.",
+    own_limits="Which markers count, and how they combine. NYHA IV during a first admission does not.",
 )
 
 RULES = (
@@ -86,7 +86,7 @@ RULES = (
             why="Iron deficiency: {ferritin.stated}; {transferrin_saturation.stated}. Look for its cause too.",
         ),
         indication=REDUCED & _IRON_DEFICIENT & ~Surely(Found("intravenous_iron@90d")),
-        hangs_on=(SYMPTOMATIC,),
+        conditional_on=(SYMPTOMATIC,),
         contraindications=(
             Found("intravenous_iron@allergy", "an allergy to intravenous iron", check="allergies"),
             Measured("hemoglobin", ">", 15, _IRON_STUDIES, stands=True),
@@ -99,8 +99,8 @@ RULES = (
         source="ESC heart failure update 2023; AHA/ACC/HFSA 2022",
         checked="The ESC's own text. The US recommendation was not read.",
         yields_to=("severe-anaemia",),
-        ours="Deficiency must fit the ESC's 2021 definition, and not contradict that of 2026. An LVEF of 40% or less "
-        "in place of 50%, and all the contraindications.",
+        own_limits="Deficiency must fit the ESC's 2021 definition, and not contradict that of 2026. An LVEF of 40% or "
+        "less in place of 50%, and all the contraindications.",
     ),
     Rule(
         id="early-visit",
@@ -115,7 +115,7 @@ RULES = (
         indication=AT_DISCHARGE,
         source="ESC heart failure update 2023; AHA/ACC/HFSA 2022",
         checked=f"{BOTH_READ} The ESC asks for 1 to 2 weeks, and the US guideline for 7 days.",
-        ours="It is offered after any stay, as the reason for one is seldom coded by discharge.",
+        own_limits="It is offered after any stay, as the reason for one is seldom coded by discharge.",
     ),
     Rule(
         id="blood-tests-overdue",
@@ -135,7 +135,7 @@ RULES = (
         contraindications=(PALLIATIVE,),
         source=_SOURCE_OF_TESTS,
         checked=_TESTS_READ,
-        ours="How old a result may be.",
+        own_limits="How old a result may be.",
     ),
     Rule(
         id="blood-tests-in-a-week",
@@ -170,7 +170,7 @@ RULES = (
         yields_to=ANY_DANGER,
         source=GUIDELINES,
         checked="The ESC's own text. The US recommendation was not read.",
-        ours="The limit of 180 days, and asking only at discharge with a reduced LVEF.",
+        own_limits="The limit of 180 days, and asking only at discharge with a reduced LVEF.",
     ),
     Rule(
         id="rehabilitation",
@@ -198,6 +198,6 @@ RULES = (
         yields_to=("icd-secondary", *ANY_DANGER),
         source="ESC heart failure guideline 2026; AHA/ACC/HFSA 2022",
         checked="A transcription of the ESC's tables. The US recommendation was not read.",
-        ours="All the contraindications, and offering it at discharge only.",
+        own_limits="All the contraindications, and offering it at discharge only.",
     ),
 )

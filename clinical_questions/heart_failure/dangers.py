@@ -51,7 +51,7 @@ def _critical(rule_id: str, title: str, brief: str, result: Measured) -> Rule:
         indication=result,
         source="Heartcard's own rule",
         checked="No guideline was read for it.",
-        ours="All of it. It keeps a card from looking quiet beside such a result.",
+        own_limits="All of it. It keeps a card from looking quiet beside such a result.",
     )
 
 
@@ -66,7 +66,7 @@ RULES = (
         indication=Measured("potassium", ">", 6, _UNREPEATED) & _RAISES_POTASSIUM,
         source=_POTASSIUM_SOURCE,
         checked=_POTASSIUM_READ,
-        ours=f"The limit for an MRA is used for every such drug. {_AGE_OF_RESULTS}",
+        own_limits=f"The limit for an MRA is used for every such drug. {_AGE_OF_RESULTS}",
     ),
     Rule(
         id="potassium-on-therapy",
@@ -80,7 +80,7 @@ RULES = (
         yields_to=("potassium-stop",),
         source=_POTASSIUM_SOURCE,
         checked=_POTASSIUM_READ,
-        ours=f"Potassium supplements and potassium-sparing diuretics count too. {_AGE_OF_RESULTS}",
+        own_limits=f"Potassium supplements and potassium-sparing diuretics count too. {_AGE_OF_RESULTS}",
     ),
     Rule(
         id="potassium-high",
@@ -90,7 +90,7 @@ RULES = (
         yields_to=("potassium-stop", "potassium-on-therapy"),
         source="ESC heart failure guideline 2026",
         checked="The ESC's own text, which gives both 5.5 and 6 for severe hyperkalaemia.",
-        ours=f"6.0 itself counts. {_AGE_OF_RESULTS}",
+        own_limits=f"6.0 itself counts. {_AGE_OF_RESULTS}",
     ),
     Rule(
         id="low-pressure",
@@ -102,7 +102,7 @@ RULES = (
         indication=Measured("systolic_bp", "<", 90, VITAL_SIGN),
         source="ESC heart failure guideline 2026; NHS monitoring advice",
         checked="The ESC's own text for symptomless low pressure; the limit in secondary sources.",
-        ours=_AGE_OF_RESULTS,
+        own_limits=_AGE_OF_RESULTS,
     ),
     Rule(
         id="slow-pulse",
@@ -114,7 +114,7 @@ RULES = (
         indication=Measured("heart_rate", "<", 50, VITAL_SIGN),
         source="Published practical guidance on beta-blockers in heart failure",
         checked="A secondary source.",
-        ours=f"It is flagged with or without symptoms, which are not read. {_AGE_OF_RESULTS}",
+        own_limits=f"It is flagged with or without symptoms, which are not read. {_AGE_OF_RESULTS}",
     ),
     _critical("fast-pulse", "Fast pulse", "pulse {heart_rate}", Measured("heart_rate", ">", 130, VITAL_SIGN)),
     _critical("potassium-low", "Low potassium", "potassium {potassium}", Measured("potassium", "<", 3, BLOOD_TEST)),
@@ -135,10 +135,10 @@ RULES = (
         ),
         indication=Found("high_degree_av_block")
         & ((_NO_DEVICE & ON_BETA_BLOCKER) | (_NO_PACEMAKER & Dated("high_degree_av_block@30d")) | _DEVICE_REMOVED),
-        hangs_on=(FirstOf((_NO_DEVICE | _DEVICE_REMOVED, True)).named("the ICD cannot pace"),),
+        conditional_on=(FirstOf((_NO_DEVICE | _DEVICE_REMOVED, True)).named("the ICD cannot pace"),),
         source="Coreg prescribing information; ESC pacing guideline 2021",
         checked="The maker's information and the ESC's own text.",
-        ours="With block of over 30 days ago, an ICD is taken to pace, though a subcutaneous one cannot.",
+        own_limits="With block of over 30 days ago, an ICD is taken to pace, though a subcutaneous one cannot.",
     ),
     Rule(
         id="block-on-ecg",
@@ -152,7 +152,7 @@ RULES = (
         yields_to=("heart-block",),
         source="Coreg prescribing information",
         checked="The maker's information.",
-        ours="Carvedilol's bar is applied to the whole class, and an ECG counts for 30 days.",
+        own_limits="Carvedilol's bar is applied to the whole class, and an ECG counts for 30 days.",
     ),
     Rule(
         id="pregnant-on-therapy",
@@ -165,8 +165,8 @@ RULES = (
         indication=MAY_BE_PREGNANT & (ON_RASI | ON_MRA | ON_SGLT2 | Taking("aliskiren")),
         source="ESC pregnancy guideline 2025",
         checked="The ESC's own text.",
-        ours="An entry about a pregnancy counts for 300 days, unless a later one shows that it is over. An hCG over "
-        "5 IU/L suggests one.",
+        own_limits="An entry about a pregnancy counts for 300 days, unless a later one shows that it is over. An hCG "
+        "over 5 IU/L suggests one.",
     ),
     Rule(
         id="arni-with-acei",
@@ -191,7 +191,7 @@ RULES = (
         yields_to=("arni-with-acei",),
         source=_ARNI_LABEL,
         checked=_ARNI_READ,
-        ours="Times of doses are seldom on the chart, so whole days stand in for the 36 hours.",
+        own_limits="Times of doses are seldom on the chart, so whole days stand in for the 36 hours.",
     ),
     Rule(
         id="angioedema-on-therapy",
@@ -203,7 +203,7 @@ RULES = (
         indication=ANGIOEDEMA & (ON_ACEI | ON_ARNI),
         source="Entresto prescribing information; published practical guidance on ACE inhibitors",
         checked="The maker's information, and a secondary source.",
-        ours="Angioedema of any cause counts.",
+        own_limits="Angioedema of any cause counts.",
     ),
     Rule(
         id="allergy-on-therapy",
@@ -220,7 +220,7 @@ RULES = (
         yields_to=("angioedema-on-therapy",),
         source="Heartcard's own rule",
         checked="No guideline was read for it.",
-        ours="All of it. Beta-blockers and MRAs are left out, as another of the class is often tolerated.",
+        own_limits="All of it. Beta-blockers and MRAs are left out, as another of the class is often tolerated.",
     ),
     Rule(
         id="double-blockade",
@@ -239,7 +239,7 @@ RULES = (
         indication=AnyOf(
             tuple(map(Prescribed, ("diltiazem", "verapamil", "flecainide", "propafenone", "dronedarone")))
         ),
-        hangs_on=(REDUCED,),
+        conditional_on=(REDUCED,),
         source="AHA/ACC/HFSA 2022",
         checked="The US pocket edition (class 3: Harm).",
     ),
@@ -253,7 +253,7 @@ RULES = (
         | Prescribed("alogliptin"),
         source=GUIDELINES,
         checked=BOTH_READ,
-        ours="All count at any LVEF. The US guideline names them for a reduced one; the ESC omits alogliptin.",
+        own_limits="All count at any LVEF. The US guideline names them for a reduced one; the ESC omits alogliptin.",
     ),
     Rule(
         id="kidney-stop-mra",
@@ -264,7 +264,7 @@ RULES = (
         yields_to=("potassium-stop",),
         source="NHS monitoring advice on spironolactone",
         checked="A secondary source.",
-        ours=_AGE_OF_RESULTS,
+        own_limits=_AGE_OF_RESULTS,
     ),
     Rule(
         id="kidney-on-mra",
@@ -275,7 +275,7 @@ RULES = (
         yields_to=("potassium-stop", "kidney-stop-mra"),
         source="NHS monitoring advice on spironolactone",
         checked="A secondary source.",
-        ours=_AGE_OF_RESULTS,
+        own_limits=_AGE_OF_RESULTS,
     ),
     Rule(
         id="creatinine-rising",
@@ -289,8 +289,8 @@ RULES = (
         contraindications=(DIALYSIS,),
         source="ESC heart failure guideline 2021; published practical guidance on ACE inhibitors",
         checked="The ESC's own text for the limit, and a secondary source for what to do.",
-        ours="The rise is from the lowest creatinine of 30 days, and counts only with an eGFR under 60, on any drugs. "
-        "The pause at a doubling.",
+        own_limits="The rise is from the lowest creatinine of 30 days, and counts only with an eGFR under 60, on any "
+        "drugs. The pause at a doubling.",
     ),
     Rule(
         id="kidney-on-rasi",
@@ -304,7 +304,7 @@ RULES = (
         yields_to=("potassium-stop", "creatinine-rising"),
         source="ESC heart failure guideline 2026",
         checked="The ESC's own text.",
-        ours=_AGE_OF_RESULTS,
+        own_limits=_AGE_OF_RESULTS,
     ),
     Rule(
         id="asthma-on-beta-blocker",
@@ -316,7 +316,7 @@ RULES = (
         indication=Found("asthma") & Taking("nonselective_beta_blocker"),
         source="Coreg prescribing information; ESC heart failure guideline 2021",
         checked="The maker's information, and the ESC's own text for the selective drugs.",
-        ours="Carvedilol's bar is applied to the other non-selective drugs.",
+        own_limits="Carvedilol's bar is applied to the other non-selective drugs.",
     ),
     Rule(
         id="ketoacidosis-risk",
@@ -329,7 +329,7 @@ RULES = (
         & (Found("diabetes_type_1") | Dated("ketoacidosis@90d") | Measured("bicarbonate", "<", 15, BLOOD_TEST)),
         source="ESC heart failure guideline 2026; prescribing information",
         checked="The ESC's own text; the labels in a secondary source.",
-        ours="Ketoacidosis counts as recent for 90 days. The limit for bicarbonate.",
+        own_limits="Ketoacidosis counts as recent for 90 days. The limit for bicarbonate.",
     ),
 )
 

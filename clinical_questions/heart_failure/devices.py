@@ -94,7 +94,7 @@ _RECOVERY_CAUTIONS = (
     AORTIC_STENOSIS,
     (Found("myocarditis") | Found("peripartum_cardiomyopathy")).named("whether the LVEF may still recover"),
 )
-_WAITS_OURS = (
+_WAITS_LIMITS = (
     "The 90 days after a valve procedure, and an LVEF of at most a year. Therapy means a beta-blocker and an ACE "
     "inhibitor, ARB or ARNI; doses are not read. Metastases, dementia, palliative care, a serious infection "
     "and a device's removal leave the referral to the clinician."
@@ -161,7 +161,7 @@ REFERRALS = (
             due_now=True,
         ),
         indication=_SIGN_OF_ARRHYTHMIA,
-        hangs_on=(
+        conditional_on=(
             FirstOf((_SHOCKABLE, True)).named("it was VF or sustained VT"),
             (~Suspected("icd_present")).named("there is no ICD"),
             _CLEAR_OF_INFARCTION,
@@ -170,20 +170,20 @@ REFERRALS = (
         cautions=_DEVICE_CAUTIONS,
         source="ESC ventricular arrhythmia guideline 2022; AHA/ACC/HRS 2017",
         checked="The ESC's own text; the US guideline in a summary.",
-        ours="Metastases, dementia, palliative care or a do-not-resuscitate entry leave it to the clinician.",
+        own_limits="Metastases, dementia, palliative care or a do-not-resuscitate entry leave it to the clinician.",
     ),
     Rule(
         id="icd-primary",
         title="ICD evaluation for primary prevention",
         says=_PRIMARY,
         indication=_LVEF_LOW & _NO_ICD,
-        hangs_on=(Is("nyha", (2, 3)).named("NYHA II or III"),),
+        conditional_on=(Is("nyha", (2, 3)).named("NYHA II or III"),),
         contraindications=(*_NOT_YET, *_BARS_ANY_ICD),
         cautions=(*_RECOVERY_CAUTIONS, *_DEVICE_CAUTIONS),
         yields_to=("icd-secondary",),
         source=GUIDELINES,
         checked=f"{BOTH_READ} The 90 days after revascularisation are from a summary of AHA/ACC/HRS 2017.",
-        ours=_WAITS_OURS,
+        own_limits=_WAITS_LIMITS,
     ),
     Rule(
         id="icd-primary-nyha-1",
@@ -195,7 +195,7 @@ REFERRALS = (
         yields_to=("icd-secondary",),
         source="ESC ventricular arrhythmia guideline 2022; AHA/ACC/HFSA 2022",
         checked=BOTH_READ,
-        ours=_WAITS_OURS,
+        own_limits=_WAITS_LIMITS,
     ),
     Rule(
         id="crt",
@@ -208,7 +208,7 @@ REFERRALS = (
             due_now=True,
         ),
         indication=_LVEF_LOW & _WIDE_QRS,
-        hangs_on=(Is("nyha", (2, 3, 4)).named("NYHA II to IV"), _QRS_FOR_CRT, _NO_CRT),
+        conditional_on=(Is("nyha", (2, 3, 4)).named("NYHA II to IV"), _QRS_FOR_CRT, _NO_CRT),
         contraindications=(
             *_NOT_YET,
             *_BARS_ANY_DEVICE,
@@ -222,7 +222,7 @@ REFERRALS = (
         ),
         source="ESC pacing guideline 2021; AHA/ACC/HFSA 2022",
         checked=BOTH_READ,
-        ours=f"The ICD's waits are used for CRT too. {_WAITS_OURS}",
+        own_limits=f"The ICD's waits are used for CRT too. {_WAITS_LIMITS}",
     ),
     Rule(
         id="crt-for-pacing",
@@ -262,7 +262,7 @@ RULES = (
         yields_to=_DEVICE_RULES,
         source="ESC heart failure guideline 2021; ESC ventricular arrhythmia guideline 2022; AHA/ACC/HFSA 2022",
         checked=BOTH_READ,
-        ours=_WAITS_OURS,
+        own_limits=_WAITS_LIMITS,
     ),
     Rule(
         id="echo-too-early",
@@ -278,7 +278,7 @@ RULES = (
         yields_to=_DEVICE_RULES,
         source=GUIDELINES,
         checked=BOTH_READ,
-        ours=_WAITS_OURS,
+        own_limits=_WAITS_LIMITS,
     ),
     Rule(
         id="echo-too-old",
@@ -295,7 +295,7 @@ RULES = (
         contraindications=(*_BARS_ANY_DEVICE, _ECHO_SINCE),
         source=GUIDELINES,
         checked=BOTH_READ,
-        ours="The limit of a year.",
+        own_limits="The limit of a year.",
     ),
     Rule(
         id="therapy-before-device",

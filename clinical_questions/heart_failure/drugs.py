@@ -110,7 +110,7 @@ _BARS_BETA_BLOCKER = (
     *_BARS_ANY_START,
 )
 _BETA_BLOCKER_READ = "The ESC's own text, the US guideline in a summary, and carvedilol's label."
-_BETA_BLOCKER_OURS = (
+_BETA_BLOCKER_LIMITS = (
     "Carvedilol's bars, asthma and liver disease among them, are applied to the whole "
     "class, as the choice of drug is then a specialist's. So are NYHA IV, amyloidosis and severe aortic stenosis."
 )
@@ -134,7 +134,7 @@ _BARS_RASI = (
 )
 _RASI_CAUTIONS = (_KIDNEY_INJURY, _PAST_HIGH_POTASSIUM, _POTASSIUM_GIVEN, AORTIC_STENOSIS)
 _RASI_READ = "The ESC's own text and the ARNI's label; the US guideline and the other limits in summaries."
-_RASI_OURS = (
+_RASI_LIMITS = (
     "Each limit is the strictest of the three kinds of drug, and a caution there is a bar here. After angioedema no "
     "ARB is proposed. An earlier high potassium, severe aortic stenosis, hypertrophic cardiomyopathy, amyloidosis and "
     "cirrhosis are left to a specialist."
@@ -147,7 +147,7 @@ RULES = (
         title="A beta-blocker",
         says=_propose("beta_blocker", "beta-blocker", due_now=AT_DISCHARGE),
         indication=SIGN_OF_REDUCED & ~ON_BETA_BLOCKER,
-        hangs_on=(EVER_REDUCED,),
+        conditional_on=(EVER_REDUCED,),
         contraindications=(*_BETA_BLOCKER_REACTION, _vital_sign("heart_rate", "<", 60), *_BARS_BETA_BLOCKER),
         cautions=(
             AT_DISCHARGE.named("a chance of congestion", check="congestion"),
@@ -156,7 +156,7 @@ RULES = (
         ),
         source=GUIDELINES,
         checked=_BETA_BLOCKER_READ,
-        ours=f"A pulse under 60 bars a start. {_BETA_BLOCKER_OURS}",
+        own_limits=f"A pulse under 60 bars a start. {_BETA_BLOCKER_LIMITS}",
     ),
     Rule(
         id="beta-blocker-with-evidence",
@@ -167,7 +167,7 @@ RULES = (
             "Bisoprolol, carvedilol or metoprolol succinate would replace the present one, never be added to it.",
         ),
         indication=SIGN_OF_REDUCED & ON_OTHER_BETA_BLOCKER,
-        hangs_on=(EVER_REDUCED,),
+        conditional_on=(EVER_REDUCED,),
         # The pulse is already slowed, and another of the class is tolerated.
         contraindications=(
             *_not_tolerated("heart_failure_beta_blocker", "such a beta-blocker"),
@@ -180,50 +180,51 @@ RULES = (
         cautions=(Taking("antiarrhythmic").named("what rhythm control would be lost with sotalol"),),
         source=GUIDELINES,
         checked=_BETA_BLOCKER_READ,
-        ours=f"Nebivolol (listed only by the ESC) and metoprolol with no salt named are let be. {_BETA_BLOCKER_OURS}",
+        own_limits=f"Nebivolol (listed only by the ESC) and metoprolol with no salt named are let be. "
+        f"{_BETA_BLOCKER_LIMITS}",
     ),
     Rule(
         id="rasi",
         title="An ACE inhibitor, ARB or ARNI",
         says=_propose("acei_or_arb", "ACE inhibitor/ARB/ARNI", due_now=AT_DISCHARGE),
         indication=SIGN_OF_REDUCED & ~ON_RASI,
-        hangs_on=(EVER_REDUCED,),
+        conditional_on=(EVER_REDUCED,),
         contraindications=(*_RASI_REACTION, _BREASTFEEDING, *_BARS_RASI),
         cautions=(*_RASI_CAUTIONS, Found("peripartum_cardiomyopathy", check="breastfeeding")),
         source=GUIDELINES,
         checked=_RASI_READ,
-        ours=_RASI_OURS,
+        own_limits=_RASI_LIMITS,
     ),
     Rule(
         id="arb-after-cough",
         title="An ARB, after a cough on an ACE inhibitor",
         says=_propose("arb", "ARB", "An ACE inhibitor caused a cough.", due_now=AT_DISCHARGE),
         indication=SIGN_OF_REDUCED & ~ON_RASI & _ONLY_A_COUGH,
-        hangs_on=(EVER_REDUCED,),
+        conditional_on=(EVER_REDUCED,),
         contraindications=(*_not_tolerated("arb", "an ARB"), _BREASTFEEDING, *_BARS_RASI),
         cautions=_RASI_CAUTIONS,
         source=GUIDELINES,
         checked=_RASI_READ,
-        ours=_RASI_OURS,
+        own_limits=_RASI_LIMITS,
     ),
     Rule(
         id="acei-when-breastfeeding",
         title="An ACE inhibitor, when breastfeeding",
         says=_propose("acei", "ACE inhibitor", "When breastfeeding: enalapril or captopril.", due_now=AT_DISCHARGE),
         indication=SIGN_OF_REDUCED & ~ON_RASI & _BREASTFEEDING,
-        hangs_on=(EVER_REDUCED,),
+        conditional_on=(EVER_REDUCED,),
         contraindications=(*_RASI_REACTION, *_BARS_RASI),
         cautions=_RASI_CAUTIONS,
         source=f"{GUIDELINES}; ESC pregnancy guideline 2025",
         checked=_RASI_READ,
-        ours=_RASI_OURS,
+        own_limits=_RASI_LIMITS,
     ),
     Rule(
         id="mra",
         title="An MRA",
         says=_propose("mra", "MRA"),
         indication=SIGN_OF_REDUCED & ~ON_MRA,
-        hangs_on=(EVER_REDUCED, SYMPTOMATIC),
+        conditional_on=(EVER_REDUCED, SYMPTOMATIC),
         contraindications=(
             *_not_tolerated("mra", "an MRA"),
             MAY_BE_PREGNANT,
@@ -241,15 +242,15 @@ RULES = (
         cautions=(_KIDNEY_INJURY, _PAST_HIGH_POTASSIUM, _POTASSIUM_GIVEN, _BREASTFEEDING),
         source=GUIDELINES,
         checked="The ESC's own text, and the US pocket edition for potassium and eGFR.",
-        ours="The limit for pressure, the rise in creatinine, an earlier high potassium, adrenal insufficiency and a "
-        "potassium-sparing diuretic.",
+        own_limits="The limit for pressure, the rise in creatinine, an earlier high potassium, adrenal insufficiency "
+        "and a potassium-sparing diuretic.",
     ),
     Rule(
         id="sglt2-inhibitor",
         title="An SGLT2 inhibitor",
         says=_propose("sglt2_inhibitor", "SGLT2 inhibitor"),
         indication=(DIAGNOSED | SIGN_OF_REDUCED) & ~ON_SGLT2,
-        hangs_on=(SYMPTOMATIC,),
+        conditional_on=(SYMPTOMATIC,),
         contraindications=(
             *_not_tolerated("sglt2_inhibitor", "an SGLT2 inhibitor"),
             Suspected("insulin_deficiency"),
@@ -275,8 +276,8 @@ RULES = (
         ),
         source="ESC heart failure update 2023; AHA/ACC/HFSA 2022",
         checked="The ESC's own text; the US guideline and the labels in summaries.",
-        ours="Dapagliflozin's eGFR of 25 is used for the class. The limit for pressure, the rise in creatinine, and "
-        "any past ketoacidosis or Fournier's gangrene, a low bicarbonate, a foot ulcer, a serious infection, and "
+        own_limits="Dapagliflozin's eGFR of 25 is used for the class. The limit for pressure, the rise in creatinine, "
+        "and any past ketoacidosis or Fournier's gangrene, a low bicarbonate, a foot ulcer, a serious infection, and "
         "pulmonary heart disease.",
     ),
     Rule(
@@ -287,7 +288,7 @@ RULES = (
         yields_to=("pregnant-on-therapy",),
         source="ESC pregnancy guideline 2025",
         checked="The ESC's own text.",
-        ours="An hCG over 5 IU/L suggests it, up to the age of 55.",
+        own_limits="An hCG over 5 IU/L suggests it, up to the age of 55.",
     ),
     Rule(
         id="lvef-improved",

@@ -42,7 +42,8 @@ class RuleSet:
         for verdict in self._verdicts(patient):
             rule, says = verdict.rule, verdict.rule.says
             if isinstance(says, Remark):
-                advice.findings += [] if verdict.barred_by else [_finding(verdict, says, patient)]
+                if not verdict.barred_by:
+                    advice.findings.append(_finding(verdict, says, patient))
             elif verdict.barred_by:
                 advice.withheld.append(Withheld(rule=rule.id, title=rule.title, why="; ".join(verdict.barred_by)))
             elif rule.is_ordered and patient.meets(rule.is_ordered):
@@ -54,20 +55,22 @@ class RuleSet:
         return advice
 
     def _verdicts(self, patient: Patient) -> Iterator[Verdict]:
-        spoke: set[str] = set()
-        spoke_outright: set[str] = set()
+        applied: set[str] = set()
+        applied_outright: set[str] = set()
         for rule in self.rules:
-            ahead = spoke if type(rule.says) is Remark else spoke_outright
-            if ahead.isdisjoint(rule.yields_to) and (verdict := judge(rule, patient)):
-                if not verdict.barred_by:
-                    spoke.add(rule.id)
-                if not (verdict.barred_by or verdict.condition):
-                    spoke_outright.add(rule.id)
-                if rule.id not in self.off:
-                    yield verdict
+            ahead = applied if type(rule.says) is Remark else applied_outright
+            verdict = judge(rule, patient) if ahead.isdisjoint(rule.yields_to) else None
+            if not verdict:
+                continue
+            if not verdict.barred_by:
+                applied.add(rule.id)
+                if not verdict.condition:
+                    applied_outright.add(rule.id)
+            if rule.id not in self.off:
+                yield verdict
 
 
-class _Shown:
+class _FactInWords:
     """A fact in a rule's words: `{potassium}` is its value, and `{potassium.stated}` adds its name and date."""
 
     def __init__(self, key: str, patient: Patient) -> None:
@@ -81,23 +84,25 @@ class _Shown:
         return stated(*self._known)
 
 
-class _Blanks:
+class _Placeholders:
     def __init__(self, rule: Rule, patient: Patient) -> None:
         self._rule, self._patient = rule, patient
 
-    def __getitem__(self, key: str) -> _Shown | str:
+    def __getitem__(self, key: str) -> _FactInWords | str:
         patient = self._patient
         if key != "taken":
-            return _Shown(key, patient)
+            return _FactInWords(key, patient)
         drugs = [part for part in self._rule.indication.walk() if isinstance(part, Taking) and patient.meets(part)]
         return listed(list(dict.fromkeys(drug.name or drug.label(patient.catalog) for drug in drugs)))
 
 
 def _finding(verdict: Verdict, says: Remark, patient: Patient) -> Finding:
-    blanks = _Blanks(verdict.rule, patient)
-    text, brief = capitalised(says.text.format_map(blanks)), says.brief.format_map(blanks)
+    placeholders = _Placeholders(verdict.rule, patient)
+    text, brief = capitalised(says.text.format_map(placeholders)), says.brief.format_map(placeholders)
     if verdict.condition:
-        text, brief = f"If {verdict.condition}: {lowered(text)}", brief and f"{brief}, if {verdict.condition}"
+        text = f"If {verdict.condition}: {lowered(text)}"
+        if brief:
+            brief += f", if {verdict.condition}"
     due_now = isinstance(says, Danger) and not verdict.condition
     rule = verdict.rule.id
     return Finding(check=rule, rule=rule, status=says.status, text=text, brief=brief, due_now=due_now)
@@ -112,7 +117,7 @@ def _action(verdict: Verdict, patient: Patient) -> Action:
         order=says.order,
         label=says.label,
         brief=says.brief,
-        why=capitalised(says.why.format_map(_Blanks(rule, patient))),
+        why=capitalised(says.why.format_map(_Placeholders(rule, patient))),
         source=rule.source,
         routine=says.routine,
         due_now=bool(is_due and not verdict.condition),
@@ -131,30 +136,28 @@ def _one_for_each_order(offered: list[Verdict], patient: Patient) -> list[Action
         by_order.setdefault(action.order, []).append(action)
         if action.drugs:
             cleared |= dict.fromkeys(verdict.cleared)
-    values = [f"{lowered(label_of(patient.catalog, key))} {_Shown(key, patient)}" for key in cleared]
-    return [
-        _worded(_drug_review(same, values) if same[0].drugs else min(same, key=lambda action: bool(action.condition)))
-        for same in by_order.values()
-    ]
+    values = [f"{lowered(label_of(patient.catalog, key))} {_FactInWords(key, patient)}" for key in cleared]
+    actions = []
+    for same_order in by_order.values():
+        if same_order[0].drugs:
+            actions.append(_drug_review(same_order, values))
+        else:
+            actions.append(min(same_order, key=lambda action: bool(action.condition)))
+    return [_worded(action) for action in actions]
 
 
 def _drug_review(gaps: list[Action], values: list[str]) -> Action:
     """One action for all the classes. Each gap's `brief` names its class, and its `why` adds anything further."""
-    by_condition: dict[str, list[str]] = {}
-    for gap in sorted(gaps, key=lambda gap: bool(gap.condition)):
-        by_condition.setdefault(gap.condition, []).append(gap.brief)
-    found = [f"no {listed(names, 'or')} found" for names in by_condition.values()]
-    whys = [
-        f"{capitalised(text)} in the records read; consider starting{f', if {condition}' if condition else ''}."
-        for text, condition in zip(found, by_condition, strict=True)
-    ]
+    not_found = _not_found_by_condition(gaps)
+    first_condition = next(iter(not_found))
+    whys = [_consider_starting(text, condition) for condition, text in not_found.items()]
     whys += [gap.why for gap in gaps if gap.why]
     if values:
         whys.append(f"{capitalised(', '.join(values))}.")
     return replace(
         gaps[0],
-        brief=found[0],
-        condition=next(iter(by_condition)),
+        brief=not_found[first_condition],
+        condition=first_condition,
         why=" ".join(whys),
         source="; ".join(dict.fromkeys(source for gap in gaps for source in gap.source.split("; "))),
         due_now=any(gap.due_now for gap in gaps),
@@ -162,6 +165,19 @@ def _drug_review(gaps: list[Action], values: list[str]) -> Action:
         drugs=tuple(drug for gap in gaps for drug in gap.drugs),
         rules=tuple(gap.rule for gap in gaps),
     )
+
+
+def _not_found_by_condition(gaps: list[Action]) -> dict[str, str]:
+    """Such as "no MRA or SGLT2 inhibitor found". The classes that need no condition come first."""
+    names: dict[str, list[str]] = {}
+    for gap in sorted(gaps, key=lambda gap: bool(gap.condition)):
+        names.setdefault(gap.condition, []).append(gap.brief)
+    return {condition: f"no {listed(classes, 'or')} found" for condition, classes in names.items()}
+
+
+def _consider_starting(not_found: str, condition: str) -> str:
+    sentence = f"{capitalised(not_found)} in the records read; consider starting"
+    return f"{sentence}, if {condition}." if condition else f"{sentence}."
 
 
 def _worded(action: Action) -> Action:

@@ -64,10 +64,10 @@ RULES = (
             text="AF with mitral stenosis needs a vitamin K antagonist in place of the DOAC, with no gap between them.",
         ),
         indication=Taking("doac") & _AF_OR_FLUTTER & Suspected("mitral_stenosis"),
-        hangs_on=(FirstOf().named("the mitral stenosis is moderate or severe"),),
+        conditional_on=(FirstOf().named("the mitral stenosis is moderate or severe"),),
         source=_VALVES,
         checked=_READ,
-        ours="The grade of the stenosis is not read, so it is always left to the clinician.",
+        own_limits="The grade of the stenosis is not read, so it is always left to the clinician.",
     ),
     Rule(
         id="af-no-anticoagulant",
@@ -80,7 +80,7 @@ RULES = (
             due_now=True,
         ),
         indication=_NOT_ANTICOAGULATED,
-        hangs_on=(_CONFIRMED,),
+        conditional_on=(_CONFIRMED,),
         contraindications=(*_BARS, *_DECIDED),
         cautions=(
             Lacking("oral_anticoagulant@stopped").named("why an anticoagulant was stopped"),
@@ -97,8 +97,8 @@ RULES = (
         ),
         source=_SOURCE,
         checked=_READ,
-        ours="The limits for platelets, haemoglobin, eGFR and a recent bleed. Any intracranial haemorrhage on record "
-        "leaves the decision to the clinician, as the guidelines differ.",
+        own_limits="The limits for platelets, haemoglobin, eGFR and a recent bleed. Any intracranial haemorrhage on "
+        "record leaves the decision to the clinician, as the guidelines differ.",
     ),
     Rule(
         id="af-anticoagulant-barred",

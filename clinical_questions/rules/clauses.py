@@ -80,7 +80,8 @@ class AllOf(Clause):
     def judge(self, patient: Patient) -> Truth:
         truth: Truth = True
         for part in self.parts:
-            if (met := patient.meets(part)) is False:
+            met = patient.meets(part)
+            if met is False:
                 return False
             if met is None:
                 truth = None
@@ -97,7 +98,8 @@ class AnyOf(Clause):
     def judge(self, patient: Patient) -> Truth:
         truth: Truth = False
         for part in self.parts:
-            if met := patient.meets(part):
+            met = patient.meets(part)
+            if met:
                 return True
             if met is None:
                 truth = None

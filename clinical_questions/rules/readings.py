@@ -70,9 +70,9 @@ class Suspected(Found):
 
     def judge(self, patient: Patient) -> Truth:
         fact = patient[self.key]
-        return (
-            True if fact.source and fact.reason in (Missing.UNMAPPED, Missing.CONFLICTING) else super().judge(patient)
-        )
+        if fact.source and fact.reason in (Missing.UNMAPPED, Missing.CONFLICTING):
+            return True
+        return super().judge(patient)
 
     def describe(self, catalog: Catalog) -> str:
         return f"{super().describe(catalog)} (or an entry that suggests it)"
@@ -123,8 +123,11 @@ class Is(About):
         fact = patient[self.key]
         if fact.value is not None:
             return fact.value in self.values
-        answers = {end in self.values for end in range(int(fact.span[0]), int(fact.span[1]) + 1)} if fact.span else ()
-        return True in answers if len(answers) == 1 else None
+        if not fact.span:
+            return None
+        low, high = fact.span
+        answers = {grade in self.values for grade in range(int(low), int(high) + 1)}
+        return answers.pop() if len(answers) == 1 else None
 
     def describe(self, catalog: Catalog) -> str:
         name = FactKey.parse(self.key).name
@@ -158,7 +161,8 @@ class Measured(About):
 
     def judge(self, patient: Patient) -> Truth:
         fact = patient[self.key]
-        if not (span := fact.span):
+        span = fact.span
+        if not span:
             return None
         compare = _COMPARE[self.sign][0]
         low, high = compare(span[0], self.limit), compare(span[1], self.limit)

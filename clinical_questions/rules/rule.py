@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from clinical_questions.rules.clauses import Clause, Patient
 from clinical_questions.rules.readings import About, Found, Measured
+from fhir_mapping.fact_key import FactKey
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +44,7 @@ class Rule:
     title: str
     says: Remark | Suggestion
     indication: Clause
-    hangs_on: tuple[Clause, ...] = ()
+    conditional_on: tuple[Clause, ...] = ()
     """More of the indication: things that the clinician knows. If just one is not known, it becomes a condition."""
     contraindications: tuple[Clause, ...] = ()
     cautions: tuple[Clause, ...] = ()
@@ -53,20 +54,22 @@ class Rule:
     source: str
     checked: str
     """How the source was read."""
-    ours: str = ""
+    own_limits: str = ""
     """The limits that are Heartcard's own."""
 
     @cached_property
     def is_ordered(self) -> Clause | None:
-        return Found(f"{self.says.order}@ordered") if isinstance(self.says, Suggestion) else None
+        return Found(str(FactKey(self.says.order, "ordered"))) if isinstance(self.says, Suggestion) else None
 
     def clauses(self) -> Iterator[Clause]:
         """All of them, with their parts."""
-        due_now = self.says.due_now if isinstance(self.says, Suggestion) else None
-        listed = (self.indication, *self.hangs_on, *self.contraindications, *self.cautions, self.is_ordered, due_now)
-        for clause in listed:
-            if isinstance(clause, Clause):
-                yield from clause.walk()
+        clauses = [self.indication, *self.conditional_on, *self.contraindications, *self.cautions]
+        if self.is_ordered:
+            clauses.append(self.is_ordered)
+        if isinstance(self.says, Suggestion) and isinstance(self.says.due_now, Clause):
+            clauses.append(self.says.due_now)
+        for clause in clauses:
+            yield from clause.walk()
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
@@ -75,7 +78,7 @@ class Rule:
 
 
 class Verdict(NamedTuple):
-    """On a rule whose indication holds, or hangs on one thing."""
+    """On a rule whose indication holds, or would if one more thing were known."""
 
     rule: Rule
     condition: str
@@ -89,17 +92,25 @@ def judge(rule: Rule, patient: Patient) -> Verdict | None:
     """None is silence."""
     if not patient.meets(rule.indication):
         return None
-    unsettled = [clause for clause in rule.hangs_on if not patient.meets(clause)]
+    unsettled = [clause for clause in rule.conditional_on if not patient.meets(clause)]
     if len(unsettled) > 1 or any(patient.meets(clause) is False for clause in unsettled):
         return None
-    barred_by = [clause.as_found(patient) for clause in rule.contraindications if patient.meets(clause)]
-    doubts = [clause for clause in rule.contraindications if patient.meets(clause) is None]
-    doubts += [clause for clause in rule.cautions if patient.meets(clause)]
-    measured = [clause for clause in rule.contraindications if isinstance(clause, Measured)]
     return Verdict(
         rule,
         condition=unsettled[0].to_check(patient) if unsettled else "",
-        barred_by=tuple(barred_by),
-        check_first=tuple(dict.fromkeys(clause.to_check(patient) for clause in doubts)),
-        cleared=tuple(clause.key for clause in measured if patient.meets(clause) is False),
+        barred_by=tuple(clause.as_found(patient) for clause in rule.contraindications if patient.meets(clause)),
+        check_first=_to_check_first(rule, patient),
+        cleared=_cleared(rule, patient),
     )
+
+
+def _to_check_first(rule: Rule, patient: Patient) -> tuple[str, ...]:
+    """Contraindications that are not known, and cautions that hold."""
+    doubts = [clause for clause in rule.contraindications if patient.meets(clause) is None]
+    doubts += [clause for clause in rule.cautions if patient.meets(clause)]
+    return tuple(dict.fromkeys(clause.to_check(patient) for clause in doubts))
+
+
+def _cleared(rule: Rule, patient: Patient) -> tuple[str, ...]:
+    measured = [clause for clause in rule.contraindications if isinstance(clause, Measured)]
+    return tuple(clause.key for clause in measured if patient.meets(clause) is False)

@@ -1,15 +1,16 @@
 """An assessment as a clinician reads it: one summary line, then sections of plain text."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from clinical_questions.assessment import Action, Assessment, Finding
 from clinical_questions.assessor import ConfiguredQuestion
 from clinical_questions.leading import leading
-from clinical_questions.phrases import fact_text, horizon_text, label_of, listed, lowered, percent, value_text
+from clinical_questions.phrases import counted, fact_text, horizon_text, label_of, listed, lowered, percent, value_text
 from clinical_questions.question import Question
 from fhir_mapping.catalog.catalog import Catalog
 from fhir_mapping.catalog.schema import Quantity
+from fhir_mapping.fact import Fact
 from fhir_mapping.fact_key import FactKey
 from models_onnx.estimate import Estimate, Reason, Risk
 from models_onnx.manifest import Manifest, Output
@@ -41,51 +42,60 @@ class Narrative(NamedTuple):
     sections: list[Section]
 
 
-def narrate(assessment: Assessment, asked: ConfiguredQuestion, catalog: Catalog) -> Narrative:
+def narrate(assessment: Assessment, configured: ConfiguredQuestion, catalog: Catalog) -> Narrative:
     """Everything, at length."""
-    pairs = _pairs(assessment, asked)
+    pairs = _pairs(assessment, configured)
     answered = [pair for pair in pairs if pair[0].status == "answered"]
-    leader = leading_pair(assessment, asked)
-    lead = list(assessment.caveats)
-    why_none = "" if leader else why_no_figure(assessment, asked, catalog)
-    if not leader:
-        lead.insert(0, f"No comment: {why_none}. {NOT_LOW_RISK}")
-    elif leader[0].missing:
-        lacking = listed([lowered(label_of(catalog, key)) for key in leader[0].missing])
-        kind = "The range spans what is not known" if is_range(leader[0]) else "Estimated without"
-        lead.insert(0, f"{kind}: {lacking}.")
-    if event := assessment.event:
-        when = event.time.day if event.time and event.time.text else "a date that is not recorded"
-        lead.append(
-            f"{event.label} is planned." if event.planned else f"Counted from the {lowered(event.label)} on {when}."
-        )
-    known, missing = _inputs(assessment, asked.input_units, catalog)
+    leader = leading_pair(assessment, configured)
+    why_none = "" if leader else why_no_figure(assessment, configured, catalog)
+    options = [f"{action.label}. {action.why} ({action.source})" for action in assessment.actions]
     sections = [
         Section("Findings", _findings(assessment, "present")),
         Section("Not assessed", _findings(assessment, "not-assessed")),
         Section("What drives it", list(drivers(*leader, catalog)) if leader else []),
-        Section("Options", [*(f"{a.label}. {a.why} ({a.source})" for a in assessment.actions), *assessment.advice]),
+        Section("Options", [*options, *assessment.advice]),
         Section("Not offered", [f"{item.title}: {item.why}." for item in assessment.withheld]),
-        Section(
-            "Estimates",
-            [_estimate_line(*pair, asked.question, catalog) for pair in pairs] if assessment.estimates else [],
-        ),
+        Section("Estimates", [_estimate_line(*pair, configured.question, catalog) for pair in pairs]),
         Section("Checked, with nothing to act on", _findings(assessment, "absent")),
-        Section("Inputs", known),
-        Section("Missing", missing),
+        Section("Inputs", _known_inputs(assessment, configured.input_units, catalog)),
+        Section("Missing", _missing_inputs(assessment, catalog)),
         Section("Sources", [_source_line(manifest) for _, manifest in answered or pairs]),
     ]
-    summary = _summary(assessment, asked.question, leader, why_none)
-    return Narrative(summary, " ".join(lead), [section for section in sections if section.lines])
+    return Narrative(
+        _summary(assessment, configured.question, leader, why_none),
+        " ".join(_lead(assessment, leader, why_none, catalog)),
+        [section for section in sections if section.lines],
+    )
 
 
-def _pairs(assessment: Assessment, asked: ConfiguredQuestion) -> list[Pair]:
-    return [(estimate, model.manifest) for estimate, model in zip(assessment.estimates, asked.models, strict=False)]
+def _lead(assessment: Assessment, leader: Pair | None, why_none: str, catalog: Catalog) -> Iterator[str]:
+    if not leader:
+        yield f"No comment: {why_none}. {NOT_LOW_RISK}"
+    elif leader[0].missing:
+        yield missing_text(leader[0], [lowered(label_of(catalog, key)) for key in leader[0].missing])
+    yield from assessment.caveats
+    event = assessment.event
+    if event and event.planned:
+        yield f"{event.label} is planned."
+    elif event:
+        when = event.time.day if event.time and event.time.text else "a date that is not recorded"
+        yield f"Counted from the {lowered(event.label)} on {when}."
 
 
-def leading_pair(assessment: Assessment, asked: ConfiguredQuestion) -> Pair | None:
-    leader = leading(asked.question, assessment.estimates)
-    return next((pair for pair in _pairs(assessment, asked) if pair[0] is leader), None)
+def missing_text(estimate: Estimate, inputs: list[str]) -> str:
+    opening = "The range spans what is not known" if is_range(estimate) else "Estimated without"
+    return f"{opening}: {listed(inputs)}."
+
+
+def _pairs(assessment: Assessment, configured: ConfiguredQuestion) -> list[Pair]:
+    return [
+        (estimate, model.manifest) for estimate, model in zip(assessment.estimates, configured.models, strict=False)
+    ]
+
+
+def leading_pair(assessment: Assessment, configured: ConfiguredQuestion) -> Pair | None:
+    leader = leading(configured.question, assessment.estimates)
+    return next((pair for pair in _pairs(assessment, configured) if pair[0] is leader), None)
 
 
 def title_with_evidence(title: str, assessment: Assessment, leader: Pair | None) -> str:
@@ -99,30 +109,53 @@ def title_with_evidence(title: str, assessment: Assessment, leader: Pair | None)
 def _summary(assessment: Assessment, question: Question, leader: Pair | None, why_none: str) -> str:
     """The fullest wording that fits. Nothing is cut short, so no figure loses a digit."""
     title = title_with_evidence(question.title, assessment, leader)
-    if not leader:
-        wordings = [f"no comment ({why_none}). {NOT_LOW_RISK}", f"no comment. {NOT_LOW_RISK}"]
-    elif question.fixed_summary:
-        wordings = [question.fixed_summary]
-    else:
-        estimate, manifest = leader
-        ending = f"; {assessment.qualifier}" if assessment.qualifier else ""
-        figure, *more = filter(None, headlines(estimate, manifest, question))
-        wordings = [f"{figure} ({', '.join([manifest.title, *more])}){ending}", f"{figure} ({manifest.title}){ending}"]
-        wordings += [f"{figure}{ending}", "the estimate is in the detail"]
-    pressing: list[Finding | Action] = [
-        *assessment.findings,
-        *(action for action in assessment.actions if action.due_now),
-    ]
-    briefs = [lowered(item.brief) for item in sorted(pressing, key=lambda item: not item.due_now) if item.brief]
-    openings = [
-        ", ".join(briefs[:shown]) + (f", {len(briefs) - shown} more" if shown < len(briefs) else "") + "; "
-        for shown in range(len(briefs), 0, -1)
-    ]
-    openings += [f"{len(briefs)} to review; " if briefs else ""]
-    if briefs and not leader:
+    briefs = _briefs(assessment)
+    if leader:
+        wordings = _risk_wordings(leader, question, assessment.qualifier)
+    elif briefs:
         wordings = ["no comment on risk, which does not mean low risk"]
-    lines = (f"{title}: {opening}{wording}" for opening in openings for wording in wordings[: 3 if briefs else None])
-    return next((line for line in lines if len(line) <= SUMMARY_LIMIT), f"{title[:100]}: see the detail")
+    else:
+        wordings = [f"no comment ({why_none}). {NOT_LOW_RISK}", f"no comment. {NOT_LOW_RISK}"]
+    if leader and not briefs and not question.fixed_summary:
+        wordings.append("the estimate is in the detail")
+    lines = (f"{title}: {opening}{wording}" for opening in _openings(briefs) for wording in wordings)
+    return first_that_fits(lines, title)
+
+
+def first_that_fits(summaries: Iterable[str], title: str) -> str:
+    return next((line for line in summaries if len(line) <= SUMMARY_LIMIT), f"{title[:100]}: see the detail")
+
+
+def _risk_wordings(leader: Pair, question: Question, qualifier: str) -> list[str]:
+    """The fullest first."""
+    if question.fixed_summary:
+        return [question.fixed_summary]
+    estimate, manifest = leader
+    ending = f"; {qualifier}" if qualifier else ""
+    figure, *more = filter(None, headlines(estimate, manifest, question))
+    return [
+        f"{figure} ({', '.join([manifest.title, *more])}){ending}",
+        f"{figure} ({manifest.title}){ending}",
+        f"{figure}{ending}",
+    ]
+
+
+def _briefs(assessment: Assessment) -> list[str]:
+    """Findings, and actions that are due now. What is due now comes first."""
+    due_actions = [action for action in assessment.actions if action.due_now]
+    pressing: list[Finding | Action] = [*assessment.findings, *due_actions]
+    return [lowered(item.brief) for item in sorted(pressing, key=lambda item: not item.due_now) if item.brief]
+
+
+def _openings(briefs: list[str]) -> Iterator[str]:
+    """All of the briefs, then one fewer each time, down to their number alone."""
+    if not briefs:
+        yield ""
+        return
+    yield f"{', '.join(briefs)}; "
+    for shown in range(len(briefs) - 1, 0, -1):
+        yield f"{', '.join(briefs[:shown])}, {len(briefs) - shown} more; "
+    yield f"{len(briefs)} to review; "
 
 
 def _findings(assessment: Assessment, status: str) -> list[str]:
@@ -130,7 +163,10 @@ def _findings(assessment: Assessment, status: str) -> list[str]:
 
 
 def is_range(estimate: Estimate) -> bool:
-    return estimate.points_low is not None or any(risk.low != risk.high for risk in estimate.risks)
+    points = estimate.point_range
+    if points and points.low != points.high:
+        return True
+    return any(risk.low != risk.high for risk in estimate.risks)
 
 
 def headlines(estimate: Estimate, manifest: Manifest, question: Question) -> tuple[str, ...]:
@@ -149,14 +185,19 @@ def headlines(estimate: Estimate, manifest: Manifest, question: Question) -> tup
 
 def risk_text(risk: Risk, output: Output, published: bool) -> str:
     low, high = percent(risk.low, published), percent(risk.high, published)
-    figure = f"at least {low}" if risk.at_least else low if low == high else f"{low}{_DASH}{high}"
+    figure = f"at least {low}" if risk.at_least else range_text(low, high)
     return f"{figure}% {'chance' if output.favourable else 'risk'} of {output.label}{horizon_text(risk.horizon_days)}"
 
 
+def range_text(low: str, high: str) -> str:
+    return low if low == high else f"{low}{_DASH}{high}"
+
+
 def points_text(estimate: Estimate) -> str:
-    if estimate.points_low is not None:
-        return f"{estimate.points_low}{_DASH}{estimate.points_high} points"
-    return "" if estimate.points is None else f"{estimate.points} point{'s' * (estimate.points != 1)}"
+    points = estimate.point_range
+    if points is None:
+        return ""
+    return counted(points.low, "point") if points.low == points.high else f"{points.low}{_DASH}{points.high} points"
 
 
 def group_text(estimate: Estimate, manifest: Manifest) -> str:
@@ -167,8 +208,8 @@ def group_text(estimate: Estimate, manifest: Manifest) -> str:
     return f"{names} group" if names and not names.startswith("not ") else names
 
 
-def why_no_figure(assessment: Assessment, asked: ConfiguredQuestion, catalog: Catalog) -> str:
-    pairs = _pairs(assessment, asked)
+def why_no_figure(assessment: Assessment, configured: ConfiguredQuestion, catalog: Catalog) -> str:
+    pairs = _pairs(assessment, configured)
     if assessment.why or not pairs:
         return assessment.why or _DECLINED["unavailable"]
     return declined_text(pairs[0][0].reasons, pairs[0][1], catalog)
@@ -177,20 +218,25 @@ def why_no_figure(assessment: Assessment, asked: ConfiguredQuestion, catalog: Ca
 def declined_text(reasons: tuple[Reason, ...], manifest: Manifest, catalog: Catalog) -> str:
     code, keys = reasons[0].code, [reason.fact for reason in reasons if reason.fact]
     if code == "outside-population":
-        return (
-            f"it is only for {listed([criterion.text for criterion in manifest.population if criterion.fact in keys])}"
-        )
+        unmet = [criterion.text for criterion in manifest.population if criterion.fact in keys]
+        return f"it is only for {listed(unmet)}"
     settled_by_another = {given.fact for given in manifest.inputs if given.no_if_known in keys}
     labels = [lowered(label_of(catalog, key)) for key in keys if key not in settled_by_another]
     if code == "out-of-range":
         return f"{listed(labels)} outside what the model supports"
     if code == "missing-input":
-        return f"it needs {listed(labels if len(labels) <= 4 else [*labels[:3], f'{len(labels) - 3} more inputs'])}"
+        return f"it needs {listed(at_most_four(labels, 'more inputs'))}"
     return _DECLINED[code]
 
 
+def at_most_four(labels: list[str], more: str) -> list[str]:
+    return labels if len(labels) <= 4 else [*labels[:3], f"{len(labels) - 3} {more}"]
+
+
 def _estimate_line(estimate: Estimate, manifest: Manifest, question: Question, catalog: Catalog) -> str:
-    title = manifest.title + " (SIMULATED, no evidence about patients)" * (estimate.evidence == "simulated")
+    title = manifest.title
+    if estimate.evidence == "simulated":
+        title += " (SIMULATED, no evidence about patients)"
     if estimate.status != "answered":
         return f"{title}: no comment; {declined_text(estimate.reasons, manifest, catalog)}."
     published = estimate.evidence == "published"
@@ -211,7 +257,7 @@ def _estimate_line(estimate: Estimate, manifest: Manifest, question: Question, c
 def drivers(estimate: Estimate, manifest: Manifest, catalog: Catalog) -> Iterator[str]:
     items = sorted((item for item in estimate.items if item.high), key=lambda item: (-item.low, -item.high))
     if items:
-        points = [f"{lowered(i.item)} +{i.low if i.low == i.high else f'{i.low} to +{i.high}'}" for i in items]
+        points = [f"{lowered(item.item)} {_added_points(item.low, item.high)}" for item in items]
         yield f"{manifest.title} points: {', '.join(points)}."
     if not estimate.if_typical:
         return
@@ -223,28 +269,57 @@ def drivers(estimate: Estimate, manifest: Manifest, catalog: Catalog) -> Iterato
         yield f"If {label} alone were typical ({typical}), the estimate would be {percent(change.risks[0], False)}%."
 
 
-def _inputs(assessment: Assessment, units: Mapping[str, str | None], catalog: Catalog) -> tuple[list[str], list[str]]:
-    """Known inputs, one line for each date, and missing ones with their reasons."""
-    facts = assessment.facts
-    matter = dict.fromkeys(key for estimate in assessment.estimates for key in estimate.missing)
+def _added_points(low: int, high: int) -> str:
+    return f"+{low}" if low == high else f"+{low} to +{high}"
+
+
+def _known_inputs(assessment: Assessment, units: Mapping[str, str | None], catalog: Catalog) -> list[str]:
+    """One line for each date, the latest first."""
     by_day: dict[str, list[str]] = {}
-    for key, unit in units.items():
-        if (fact := facts.get(key)) is None or (fact.value is None and (key in matter or not fact.bounds)):
+    for key, fact in _inputs_to_show(assessment, units):
+        line = f"{label_of(catalog, key)}: {_in_both_units(key, fact, units[key], catalog)}"
+        by_day.setdefault(fact.time.day if fact.time else "", []).append(line)
+    return [f"{day or 'Others'} \N{EM DASH} {'; '.join(by_day[day])}" for day in sorted(by_day, reverse=True)]
+
+
+def _inputs_to_show(assessment: Assessment, inputs: Collection[str]) -> Iterator[tuple[str, Fact]]:
+    """Those with a value, or with bounds that were enough. One entry is not shown under two keys."""
+    facts, missing = assessment.facts, _missing_keys(assessment)
+    for key in inputs:
+        fact = facts.get(key)
+        if fact is None:
             continue
-        name, text = FactKey.parse(key).name, fact_text(catalog, key, fact)
-        if key != name and name in units and facts.get(name) == fact:
-            continue
-        definition = catalog.definitions[name]
-        if isinstance(definition, Quantity) and isinstance(fact.value, float) and unit and unit != definition.unit:
-            text += f" = {value_text(catalog, name, round(catalog.units[name].write(fact.value, unit), 1), unit)}"
-        by_day.setdefault(fact.time.day if fact.time else "", []).append(f"{label_of(catalog, key)}: {text}")
-    known = [f"{day or 'Others'} \N{EM DASH} {'; '.join(by_day[day])}" for day in sorted(by_day, reverse=True)]
-    missing = [
-        f"{label_of(catalog, key)}: {fact_text(catalog, key, fact)}" + (f" ({fact.time.day})" if fact.time else "")
-        for key in matter
-        if (fact := facts.get(key))
-    ]
-    return known, missing
+        name, selector = FactKey.parse(key)
+        is_known = fact.value is not None or (fact.bounds and key not in missing)
+        is_repeat = selector and name in inputs and facts.get(name) == fact
+        if is_known and not is_repeat:
+            yield key, fact
+
+
+def _in_both_units(key: str, fact: Fact, model_unit: str | None, catalog: Catalog) -> str:
+    """The value in its usual unit and, if the model takes another, in that too."""
+    name, text = FactKey.parse(key).name, fact_text(catalog, key, fact)
+    definition = catalog.definitions[name]
+    if not (isinstance(definition, Quantity) and isinstance(fact.value, float)):
+        return text
+    if not model_unit or model_unit == definition.unit:
+        return text
+    converted = round(catalog.units[name].write(fact.value, model_unit), 1)
+    return f"{text} = {value_text(catalog, name, converted, model_unit)}"
+
+
+def _missing_inputs(assessment: Assessment, catalog: Catalog) -> list[str]:
+    """Each with its reason."""
+    lines = []
+    for key in _missing_keys(assessment):
+        if fact := assessment.facts.get(key):
+            day = f" ({fact.time.day})" if fact.time else ""
+            lines.append(f"{label_of(catalog, key)}: {fact_text(catalog, key, fact)}{day}")
+    return lines
+
+
+def _missing_keys(assessment: Assessment) -> Collection[str]:
+    return dict.fromkeys(key for estimate in assessment.estimates for key in estimate.missing)
 
 
 def _source_line(manifest: Manifest) -> str:

@@ -14,6 +14,7 @@ from clinical_questions.rules.clauses import AllOf, AnyOf, Clause, FirstOf, Name
 from clinical_questions.rules.examples import NOT_KNOWN, Given, shipped_examples
 from clinical_questions.rules.rule import Danger, Remark, Rule
 from fhir_mapping.catalog.catalog import Catalog, default_catalog
+from fhir_mapping.fact_key import FactKey
 
 _INTRODUCTION = """\
 # The rules
@@ -58,19 +59,19 @@ Rules to turn off, by id: ______________________
 _BLANK = re.compile(r"\{([\w@-]+)(?:\.stated)?\}")
 
 
-class Part(NamedTuple):
+class RulePagePart(NamedTuple):
     anchor: str
     markdown: str
 
 
-def parts(rules: Iterable[Rule], catalog: Catalog, off: Collection[str] = ()) -> list[Part]:
+def parts(rules: Iterable[Rule], catalog: Catalog, off: Collection[str] = ()) -> list[RulePagePart]:
     distinct = list({rule.id: rule for rule in rules}.values())
     usual = _in_words(shipped_examples().usual, catalog)
-    written = [Part("introduction", _INTRODUCTION.format(usual=usual)), Part("rules", "## Rules\n")]
-    written += [Part(rule.id, "\n".join(_rule(rule, catalog, rule.id in off)) + "\n") for rule in distinct]
-    written.append(Part("terms", "\n".join(_terms(distinct, catalog)) + "\n"))
+    written = [RulePagePart("introduction", _INTRODUCTION.format(usual=usual)), RulePagePart("rules", "## Rules\n")]
+    written += [RulePagePart(rule.id, "\n".join(_rule(rule, catalog, rule.id in off)) + "\n") for rule in distinct]
+    written.append(RulePagePart("terms", "\n".join(_terms(distinct, catalog)) + "\n"))
     edition = sha256("".join(part.markdown for part in written).encode()).hexdigest()[:8]
-    return [*written, Part("review", _SIGNATURE.format(edition=edition))]
+    return [*written, RulePagePart("review", _SIGNATURE.format(edition=edition))]
 
 
 def _rule(rule: Rule, catalog: Catalog, is_off: bool) -> Iterator[str]:
@@ -79,15 +80,15 @@ def _rule(rule: Rule, catalog: Catalog, is_off: bool) -> Iterator[str]:
     yield from _what_it_says(rule, catalog)
     indication = rule.indication.parts if isinstance(rule.indication, AllOf) else (rule.indication,)
     yield from _clauses("For", indication, catalog, "all of")
-    yield from _clauses("If", rule.hangs_on, catalog, "all of")
+    yield from _clauses("If", rule.conditional_on, catalog, "all of")
     yield from _clauses("Not if", rule.contraindications, catalog, "any of")
     yield from _clauses("Check first if", rule.cautions, catalog, "any of")
     if rule.yields_to:
         yield f"- **Gives way to:** {', '.join(f'`{other}`' for other in rule.yields_to)}"
     yield f"- **Source:** {rule.source}."
     yield f"- **How it was checked:** {rule.checked}"
-    if rule.ours:
-        yield f"- **Our own limits:** {rule.ours}"
+    if rule.own_limits:
+        yield f"- **Our own limits:** {rule.own_limits}"
     if examples := shipped_examples().examples.get(rule.id):
         yield "- **Examples:**"
     for example in examples or ():
@@ -148,7 +149,7 @@ def _in_words(given: Given, catalog: Catalog) -> str:
             phrases.append(label if value else f"no {label}")
         else:
             age = f" from {days} days ago" if days else ""
-            phrases.append(f"{label} {value_text(catalog, key.partition('@')[0], value)}{age}")
+            phrases.append(f"{label} {value_text(catalog, FactKey.parse(key).name, value)}{age}")
     return "; ".join(phrases)
 
 

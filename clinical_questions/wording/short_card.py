@@ -5,18 +5,20 @@ from math import floor
 
 from clinical_questions.assessment import Action, Assessment
 from clinical_questions.assessor import ConfiguredQuestion
-from clinical_questions.phrases import capitalised, fact_text, horizon_text, label_of, listed, lowered
+from clinical_questions.phrases import capitalised, fact_text, horizon_text, label_of, lowered
 from clinical_questions.question import Question
 from clinical_questions.wording.narrative import (
     NOT_LOW_RISK,
-    SUMMARY_LIMIT,
     Narrative,
     Pair,
     Section,
+    at_most_four,
+    first_that_fits,
     headlines,
-    is_range,
     leading_pair,
+    missing_text,
     narrate,
+    range_text,
     title_with_evidence,
     why_no_figure,
 )
@@ -26,18 +28,26 @@ from models_onnx.estimate import Estimate, Risk
 from models_onnx.manifest import Output
 
 
-def for_a_card(assessment: Assessment, asked: ConfiguredQuestion, catalog: Catalog) -> Narrative:
-    return _short_card(assessment, asked, catalog) if asked.question.heading else narrate(assessment, asked, catalog)
+def for_a_card(assessment: Assessment, configured: ConfiguredQuestion, catalog: Catalog) -> Narrative:
+    return (
+        _short_card(assessment, configured, catalog)
+        if configured.question.heading
+        else narrate(assessment, configured, catalog)
+    )
 
 
-def in_full(assessment: Assessment, asked: ConfiguredQuestion, catalog: Catalog) -> Narrative:
+def in_full(assessment: Assessment, configured: ConfiguredQuestion, catalog: Catalog) -> Narrative:
     """The card's summary over the whole narrative, for a reader who has no review page."""
-    narrative = narrate(assessment, asked, catalog)
-    return narrative._replace(summary=_summary(assessment, asked, catalog)) if asked.question.heading else narrative
+    narrative = narrate(assessment, configured, catalog)
+    return (
+        narrative._replace(summary=_summary(assessment, configured, catalog))
+        if configured.question.heading
+        else narrative
+    )
 
 
-def _short_card(assessment: Assessment, asked: ConfiguredQuestion, catalog: Catalog) -> Narrative:
-    leader = leading_pair(assessment, asked)
+def _short_card(assessment: Assessment, configured: ConfiguredQuestion, catalog: Catalog) -> Narrative:
+    leader = leading_pair(assessment, configured)
     findings = assessment.findings
     actions = sorted(assessment.actions, key=lambda action: not action.due_now)
     remarks = [finding.text for finding in findings if not finding.due_now and finding.status != "not-assessed"]
@@ -47,14 +57,14 @@ def _short_card(assessment: Assessment, asked: ConfiguredQuestion, catalog: Cata
         Section("Act now", [finding.text for finding in findings if finding.due_now]),
         Section("To consider" if actions else "Found", [*_action_lines(actions), *assessment.advice, *remarks]),
         Section("Not checked", [finding.text for finding in findings if finding.status == "not-assessed"]),
-        Section("Risk", [" ".join([*_risk_sentences(assessment, asked, leader, catalog), *assessment.caveats])]),
+        Section("Risk", [" ".join([*_risk_sentences(assessment, configured, leader, catalog), *assessment.caveats])]),
     ]
-    return Narrative(_summary(assessment, asked, catalog), "", [section for section in sections if section.lines])
+    return Narrative(_summary(assessment, configured, catalog), "", [section for section in sections if section.lines])
 
 
-def _summary(assessment: Assessment, asked: ConfiguredQuestion, catalog: Catalog) -> str:
+def _summary(assessment: Assessment, configured: ConfiguredQuestion, catalog: Catalog) -> str:
     """As many of the most pressing things as leave room for the risk, which is never cut."""
-    question, leader = asked.question, leading_pair(assessment, asked)
+    question, leader = configured.question, leading_pair(assessment, configured)
     assert question.heading
     title = title_with_evidence(question.heading(assessment.facts), assessment, leader)
     briefs = _briefs(assessment)
@@ -68,9 +78,9 @@ def _summary(assessment: Assessment, asked: ConfiguredQuestion, catalog: Catalog
     elif leader:
         lines += [f"{title}: {risk}"]
     else:
-        why = why_no_figure(assessment, asked, catalog)
+        why = why_no_figure(assessment, configured, catalog)
         lines += [f"{title}: no comment ({why}). {NOT_LOW_RISK}", f"{title}: no comment. {NOT_LOW_RISK}"]
-    return next((line for line in lines if len(line) <= SUMMARY_LIMIT), f"{title[:100]}: see the detail")
+    return first_that_fits(lines, title)
 
 
 def _headline(leader: Pair, question: Question) -> str:
@@ -81,17 +91,22 @@ def _headline(leader: Pair, question: Question) -> str:
 
 
 def _briefs(assessment: Assessment) -> list[str]:
+    """The most pressing first. Routine actions are named only when there is nothing else."""
     findings, actions = assessment.findings, assessment.actions
-    briefs = [
-        *(finding.brief for finding in findings if finding.due_now),
-        *(action.brief for action in actions if action.due_now),
-        assessment.qualifier,
-        *(finding.brief for finding in findings if finding.status == "present" and not finding.due_now),
-        *(action.brief for action in actions if not (action.due_now or action.routine)),
-        *(finding.brief for finding in findings if finding.status == "not-assessed"),
-    ]
+    briefs = [*_due_now(assessment), assessment.qualifier, *_can_wait(assessment)]
+    briefs += [finding.brief for finding in findings if finding.status == "not-assessed"]
     routine = [action.brief for action in actions if action.routine and action.brief]
     return list(filter(None, briefs)) or routine[:2]
+
+
+def _due_now(assessment: Assessment) -> list[str]:
+    findings = [finding.brief for finding in assessment.findings if finding.due_now]
+    return findings + [action.brief for action in assessment.actions if action.due_now]
+
+
+def _can_wait(assessment: Assessment) -> list[str]:
+    findings = [finding.brief for finding in assessment.findings if finding.status == "present" and not finding.due_now]
+    return findings + [action.brief for action in assessment.actions if not (action.due_now or action.routine)]
 
 
 def _more(count: int) -> str:
@@ -110,17 +125,16 @@ def _action_lines(actions: Sequence[Action]) -> Iterator[str]:
 
 
 def _risk_sentences(
-    assessment: Assessment, asked: ConfiguredQuestion, leader: Pair | None, catalog: Catalog
+    assessment: Assessment, configured: ConfiguredQuestion, leader: Pair | None, catalog: Catalog
 ) -> Iterator[str]:
     if not leader:
-        yield f"No comment: {why_no_figure(assessment, asked, catalog)}. {NOT_LOW_RISK}"
+        yield f"No comment: {why_no_figure(assessment, configured, catalog)}. {NOT_LOW_RISK}"
         return
     estimate, manifest = leader
-    yield f"{manifest.title}: {_headline(leader, asked.question)}."
+    yield f"{manifest.title}: {_headline(leader, configured.question)}."
     if estimate.missing:
         lacking = [_lacking(key, estimate, assessment.facts[key], catalog) for key in estimate.missing]
-        named = lacking if len(lacking) <= 4 else [*lacking[:3], f"{len(lacking) - 3} more"]
-        yield f"{'The range spans what is not known' if is_range(estimate) else 'Estimated without'}: {listed(named)}."
+        yield missing_text(estimate, at_most_four(lacking, "more"))
     yield from manifest.cautions
 
 
@@ -135,7 +149,7 @@ def _lacking(key: str, estimate: Estimate, fact: Fact, catalog: Catalog) -> str:
 
 def _risk_text(risk: Risk, output: Output) -> str:
     low, high = _whole_percent(risk.low), _whole_percent(risk.high)
-    figure = f"at least {low}" if risk.at_least else "\N{EN DASH}".join(dict.fromkeys([low, high]))
+    figure = f"at least {low}" if risk.at_least else range_text(low, high)
     horizon = horizon_text(risk.horizon_days).replace("within", "in")
     return f"{figure}% {'chance' if output.favourable else 'risk'} of {output.label}{horizon}"
 

@@ -27,7 +27,7 @@ def chart(days=1.0, **changes):
         "smoking": smoking("266919005"),
         "anticoagulant": order("apixaban 5 mg"),
     } | changes
-    return [each for each in entries.values() if each is not None]
+    return [entry for entry in entries.values() if entry is not None]
 
 
 def card(days=1.0, **changes):
@@ -114,7 +114,8 @@ def until(days):
 def test_discharge_warns_unless_an_oral_anticoagulant_continues(anticoagulant, warned):
     shown = card(anticoagulant=anticoagulant)
     assert (shown["indicator"] == "warning") is warned
-    assert ("anticoagula" in shown["summary"]) is ("anticoagulation_review" in offered(shown)) is warned
+    assert ("anticoagula" in shown["summary"]) is warned
+    assert ("anticoagulation_review" in offered(shown)) is warned
     assert "no reason to stop" in shown["detail"]
 
 

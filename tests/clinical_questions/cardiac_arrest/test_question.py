@@ -16,7 +16,7 @@ def turned_on():
     return client_for(questions={"cardiac-arrest": QuestionSettings(mode="on")})
 
 
-def chart(days=4.0, age=72, extra=(), arrest=..., stay=..., **answers):
+def chart(days=4.0, age=72, extra=(), arrest=None, stay=None, **answers):
     """The second worked example of CASPRI."""
     answers = {
         "arrest_rhythm": "pea", "cpc_before_arrest": 1, "arrest_location": "icu", "resuscitation_minutes": 12,
@@ -24,11 +24,11 @@ def chart(days=4.0, age=72, extra=(), arrest=..., stay=..., **answers):
     } | answers  # fmt: skip
     return [
         patient(age),
-        encounter("IMP", days + 3) if stay is ... else stay,
-        condition(ARREST, days) if arrest is ... else arrest,
+        stay or encounter("IMP", days + 3),
+        arrest or condition(ARREST, days),
         condition(HYPERTENSION),
         *(
-            given(name, value, "min" * ("minutes" in name), days)
+            given(name, value, "min" if "minutes" in name else None, days)
             for name, value in answers.items()
             if value is not None
         ),

@@ -78,7 +78,7 @@ def test_no_comment_shows_no_figure_and_is_not_low_risk():
     shown = card(lvef=None, nyha=None, pressure=None, bmi=None)
     assert "no comment" in shown["summary"]
     assert "does not mean low risk" in shown["summary"]
-    assert not any("risks" in each or "points" in each for each in estimates(shown).values())
+    assert not any("risks" in estimate or "points" in estimate for estimate in estimates(shown).values())
 
 
 def test_an_unreadable_lvef_is_no_reason_for_an_echo_but_an_old_one_is():
@@ -113,7 +113,9 @@ def test_with_no_encounter_the_card_says_what_it_assumes():
 def test_the_music_models_keep_to_their_population(changes, declining, fact):
     reason = {"code": "outside-population", "fact": fact}
     outside = {
-        name: each["reasons"] for name, each in estimates(card(**changes)).items() if "outside-population" in str(each)
+        name: estimate["reasons"]
+        for name, estimate in estimates(card(**changes)).items()
+        if "outside-population" in str(estimate)
     }
     assert outside == {name: [reason] for name in declining}
 
@@ -157,7 +159,7 @@ def test_the_music_models_keep_to_their_population(changes, declining, fact):
 )
 def test_actions(changes, expected):
     shown = card(**ALL_FOUR | changes)
-    assert [each for each in offered(shown) if each in (ICD, ECHO, REVIEW)] == expected
+    assert [name for name in offered(shown) if name in (ICD, ECHO, REVIEW)] == expected
     is_sure = ICD in expected and changes != {"nyha": None}
     assert shown["indicator"] == ("warning" if is_sure or "advanced" in shown["summary"] else "info")
 

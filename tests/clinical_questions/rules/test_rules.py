@@ -15,6 +15,7 @@ from clinical_questions.wording.rule_page import shipped_page
 from fhir_mapping.catalog.catalog import default_catalog
 from fhir_mapping.catalog.schema import Drug, History
 from fhir_mapping.fact import NO, NOT_FETCHED, NOT_RECORDED, Fact, Missing
+from fhir_mapping.fact_key import FactKey
 from fhir_mapping.mapper import Facts
 from fhir_mapping.selectors import is_key
 from fhir_mapping.timeline import Moment
@@ -33,7 +34,7 @@ def example_facts(example):
     given = EXAMPLES.usual | example.given
 
     def fact(key):
-        name, _, selector = key.partition("@")
+        name, selector = FactKey.parse(key)
         written = given.get(key, given.get(name) if "ago" in selector or selector == "lowest" else None)
         if written is None:
             return (
@@ -89,12 +90,11 @@ def test_clauses_follow_kleenes_three_values(first, second):
     order = [False, None, True]
     patient = Patient(facts_from(copd=truth(first), asthma=truth(second)))
     copd, asthma = Found("copd"), Found("asthma")
-    assert (
-        patient.meets(copd & asthma) is patient.meets(AddsUp((copd, asthma), 2)) is min(first, second, key=order.index)
-    )
-    assert (
-        patient.meets(copd | asthma) is patient.meets(AddsUp((copd, asthma), 1)) is max(first, second, key=order.index)
-    )
+    both, either = min(first, second, key=order.index), max(first, second, key=order.index)
+    assert patient.meets(copd & asthma) is both
+    assert patient.meets(AddsUp((copd, asthma), 2)) is both
+    assert patient.meets(copd | asthma) is either
+    assert patient.meets(AddsUp((copd, asthma), 1)) is either
     assert patient.meets(~copd) is order[2 - order.index(first)]
     assert patient.meets(Surely(copd)) is (first is True)
 
@@ -131,11 +131,11 @@ def test_bounds_settle_a_clause_when_they_lie_on_one_side(clause, bounds, expect
 def test_what_a_rule_does_with_yes_no_and_not_known(indication, known_to_clinician, contraindication, expected):
     rule = Rule(
         id="r", title="R", says=Suggestion(order="pacing_review", label="Refer", brief="b", why="Why."), source="", checked="",
-        indication=Found("copd"), hangs_on=(Found("hypertension"), Found("diabetes")), contraindications=(Found("asthma"),),
+        indication=Found("copd"), conditional_on=(Found("hypertension"), Found("diabetes")), contraindications=(Found("asthma"),),
     )  # fmt: skip
     values = zip(
         ("copd", "hypertension", "diabetes", "asthma"), (indication, *known_to_clinician, contraindication), strict=True
     )
     advice = RuleSet([rule]).advise(facts_from(**{key: truth(value) for key, value in values}))
-    said = [text for action in advice.actions for text in (action.label, action.why)]
-    assert said + [f"withheld: {item.why}" for item in advice.withheld] == expected
+    words = [text for action in advice.actions for text in (action.label, action.why)]
+    assert words + [f"withheld: {item.why}" for item in advice.withheld] == expected

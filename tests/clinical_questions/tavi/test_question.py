@@ -34,7 +34,7 @@ def chart(days=3.0, **changes):
         "leak": given("paravalvular_leak", "mild", days=0.1),
         "mitral": observation("18113-1", days=0.1, valueCodeableConcept=concept("255604002")),
     } | changes
-    return [each for each in entries.values() if each is not None]
+    return [entry for entry in entries.values() if entry is not None]
 
 
 def after(code, value, unit):
@@ -114,8 +114,10 @@ def test_frailty_tests_are_asked_for_only_before_the_tavi():
 )  # fmt: skip
 def test_each_check_is_present_absent_or_not_assessed(changes, check, status, action, in_summary):
     shown = card(**changes)
-    assert {name: each for name, each in checks(shown).items() if each != "absent" or name == check} == {check: status}
-    assert offered(shown) == [action] * bool(action)
+    assert {name: found for name, found in checks(shown).items() if found != "absent" or name == check} == {
+        check: status
+    }
+    assert offered(shown) == ([action] if action else [])
     assert in_summary in shown["summary"].partition("6%")[0]
 
 
@@ -142,7 +144,7 @@ def test_each_check_is_present_absent_or_not_assessed(changes, check, status, ac
 )  # fmt: skip
 def test_conduction(days, changes, action):
     shown = card(days, **changes)
-    assert [each for each in offered(shown) if each != "creatinine"] == [action] * bool(action)
+    assert [name for name in offered(shown) if name != "creatinine"] == ([action] if action else [])
     assert checks(shown)["conduction"] == ("present" if action else "absent")
     assert action != "pacing_review" or shown["indicator"] == "warning"
 
