@@ -1,7 +1,7 @@
 """The structs into which a whole request or file is decoded, in a single pass.
 
 No field can fail to decode: each is any JSON value, or bytes left as they came (`Raw`) until a fact reads them with a
-decoder from `elements`. That is why a malformed element spoils only what depends on it. Names are FHIR's, from DSTU2
+decoder from `datatypes`. That is why a malformed element spoils only what depends on it. Names are FHIR's, from DSTU2
 to R4; everything not named here is skipped.
 """
 
@@ -17,7 +17,7 @@ Junk = str | float | bool | list[Raw] | None
 
 
 class Valued(Struct, gc=False):
-    """An Observation, or one of its components."""
+    """A code and its value, as an Observation and each of its components have."""
 
     code: Raw = ABSENT
     valueQuantity: Raw = ABSENT
@@ -32,8 +32,12 @@ class Valued(Struct, gc=False):
     dataAbsentReason: Raw = ABSENT
 
 
-class Observation(Valued, gc=False):
-    """What is read of an Observation, and of an OperationOutcome that comes in its list."""
+class BaseResource(Valued, gc=False):
+    """The fields with which every resource is decoded.
+
+    Its type is not known until it has been decoded, and an Observation or an OperationOutcome can come in any list. So
+    the fields of those two are among them.
+    """
 
     resourceType: Any = None
     id: Any = None
@@ -53,13 +57,17 @@ class Observation(Valued, gc=False):
         return f"{self.resourceType}/{self.id}" if type(self.id) is str else str(self.resourceType)
 
 
+class SlimResource(BaseResource, gc=False):
+    """An entry of a search for Observations. They are most of a chart, and decoding costs by the field."""
+
+
 class Entry(Struct, gc=False):
     fullUrl: Any = None
     resource: "Resource | Junk" = None
 
 
-class Resource(Observation, gc=False):
-    """What is read of any type."""
+class Resource(BaseResource, gc=False):
+    """A resource that may be of any type, with the fields of all that we read."""
 
     meta: Raw = ABSENT
     encounter: Raw = ABSENT
@@ -142,16 +150,21 @@ class Resource(Observation, gc=False):
         return bool(not_done or self.wasNotTaken) or self.taken in ("n", "na")
 
 
+Observation = SlimResource | Resource
+"""Slim from its own search in a hook call, and otherwise decoded like any other resource."""
+
+
 class _ObservationEntry(Entry, gc=False):
-    resource: Observation | Junk = None  # type: ignore[assignment]
+    resource: SlimResource | Junk = None  # type: ignore[assignment]
 
 
 class Observations(Resource, gc=False):
-    """The answer to a search for Observations. They are most of a chart, and decoding costs by the field."""
+    """The answer to a search for Observations."""
 
     entry: list[_ObservationEntry | Junk] | dict[str, Raw] | str | float | bool | None = None  # type: ignore[assignment]
 
 
 decode_resource = Decoder(Resource).decode
 decode_resources = Decoder(list[Resource]).decode
+decode_one_or_more = Decoder(Resource | list[Resource]).decode
 decode_components = Decoder(list[Valued]).decode
