@@ -12,13 +12,16 @@ from tests.charts import *
 def of(patient_id, resources, reference="Patient/{}"):
     """The chart builders' resources, made another patient's."""
     text = json.dumps(resources).replace('"Patient/p"', json.dumps(reference.format(patient_id)))
-    return [each | {"id": patient_id} if each["resourceType"] == "Patient" else each for each in json.loads(text)]
+    return [
+        resource | {"id": patient_id} if resource["resourceType"] == "Patient" else resource
+        for resource in json.loads(text)
+    ]
 
 
 def write_export(folder, resources):
     folder.mkdir(exist_ok=True)
-    for kind in {each["resourceType"] for each in resources}:
-        lines = [json.dumps(each) + "\n" for each in resources if each["resourceType"] == kind]
+    for kind in {resource["resourceType"] for resource in resources}:
+        lines = [json.dumps(resource) + "\n" for resource in resources if resource["resourceType"] == kind]
         (folder / f"{kind}.ndjson").write_text("".join(lines))
     return folder
 
@@ -50,7 +53,7 @@ def simulated_clinic(patients, seed=0, first=0, days=(1100, 400)):
         chart = [
             patient(age, random.choice(["male", "female"]), deceasedDateTime=ago(index - survives) if died else None),
             condition(HEART_FAILURE, index + 900),
-            *[condition(DIABETES, index + 900)] * (random.random() < 0.3),
+            *([condition(DIABETES, index + 900)] if random.random() < 0.3 else []),
             observation(LVEF, random.randint(15, 35), "%", index),
             observation(CREATININE, creatinine, "mg/dL", index + 2),
             observation(SYSTOLIC, random.randint(95, 150), "mm[Hg]", index + 1),

@@ -1,13 +1,13 @@
 """A chart's resources sorted by the facts that they speak of. Each distinct code is looked up once."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence, Set
+from enum import Enum, auto
 from functools import cached_property
 from math import inf
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, json
 
 from fhir_mapping.catalog.catalog import ANY_FACT, Lists
 from fhir_mapping.catalog.terminology import FACT_SYSTEM, Meaning
@@ -15,16 +15,23 @@ from fhir_mapping.chart.chart import Chart
 from fhir_mapping.chart.completeness import NOT_WHOLE, WHOLE
 from fhir_mapping.fact import Fact, Missing
 from fhir_mapping.fhir import datatypes
-from fhir_mapping.fhir.resources import Observation, Resource, Valued, decode_components
+from fhir_mapping.fhir.resources import BaseResource, Observation, Resource, Valued, decode_components
 from fhir_mapping.timeline import BROAD_CODE, MALFORMED, Moment
 from fhir_mapping.times import UNDATED, Span, parse_time
 
-_QUOTED = re.compile(rb'"([^"\\]{1,40})"')
-_DEVICE_NAME = re.compile(rb'"name"\s*:\s*"([^"\\]*)"')
 _ROLES = {"Condition": ("Condition", "past", "maybe"), "ServiceRequest": ("Procedure", "Observation")}
 _NOT_REAL = frozenset({"entered-in-error", "refuted", "cancelled", "not-done"})
 _SOUNDS_LIKE_IT = Fact(reason=Missing.UNMAPPED, note="an entry may mean it, but its code does not say so")
 _NO_REASON = Fact(reason=Missing.UNMAPPED, note="the procedure's code and reason do not say what it was for")
+
+
+class _DoneFor(Enum):
+    """What a procedure's reason says of a condition."""
+
+    THAT_CONDITION = auto()
+    SOMETHING_ELSE = auto()
+    NOT_STATED = auto()
+    """Or not in codes that we know."""
 
 
 class Result(Struct, gc=False):
@@ -58,8 +65,8 @@ class ChartIndex:
         self.listed: set[str] = set()
         """Resource types with at least one real entry."""
         self.unreadable = set(chart.damaged)
-        asked = not (chart.from_files or "given_facts" in self.catalog.searches_off)
-        self.given_facts = chart.completeness.get("given_facts", NOT_WHOLE) if asked else WHOLE
+        was_searched = not (chart.from_files or "given_facts" in self.catalog.searches_off)
+        self.given_facts = chart.completeness.get("given_facts", NOT_WHOLE) if was_searched else WHOLE
         """From when on the given facts are all here. Any fact can be given, so every no and every latest needs them."""
         self.absent: dict[Lists, Fact] = {}
         """What finding nothing in those lists means, once it has been worked out."""
@@ -93,9 +100,9 @@ class ChartIndex:
         updated = datatypes.meta(resource.meta).lastUpdated if resource.meta else None
         return self.time(updated).end if updated else inf
 
-    def check(self, resource: Observation | Resource) -> None:
+    def check(self, resource: BaseResource) -> None:
         """Raises ValueError if it is unclear whose the resource is, or an extension may reverse its meaning."""
-        is_modified = resource.modifierExtension and b"{" in bytes(resource.modifierExtension)
+        is_modified = resource.modifierExtension and _holds_extension(resource.modifierExtension)
         if is_modified or id(resource) in self.chart.unplaced:
             raise ValueError("the resource cannot be interpreted")
 
@@ -108,11 +115,13 @@ class ChartIndex:
         if kind not in self.listed:
             return None
         in_use = self.systems[kind]
-        return None if (in_use if systems is None else not in_use.isdisjoint(systems)) else Missing.UNMAPPED
+        comparable = in_use if systems is None else in_use & systems
+        return None if comparable else Missing.UNMAPPED
 
     @cached_property
     def results(self) -> dict[str, list[Result]]:
         by_code: defaultdict[bytes, list[tuple[Observation, Valued]]] = defaultdict(list)
+        malformed: defaultdict[bytes, list[tuple[Observation, Valued]]] = defaultdict(list)
         for observation in self.chart.observations:
             by_code[bytes(observation.code)].append((observation, observation))
             if observation.component:
@@ -120,15 +129,16 @@ class ChartIndex:
                     for component in decode_components(observation.component):
                         by_code[bytes(component.code)].append((observation, component))
                 except ValueError:
-                    by_code[b"!" + bytes(observation.component)].append((observation, observation))
+                    malformed[bytes(observation.component)].append((observation, observation))
         results: defaultdict[str, list[Result]] = defaultdict(list)
         for code, parts in by_code.items():
             concept, meanings = self._look_up("Observation", code)
             if meanings:
                 given = concept is not None and {coding.system for coding in concept.coding} == {FACT_SYSTEM}
-                result = Result(parts, given, broken=concept is None)
-                for fact in {meaning.fact for meaning in meanings if meaning.role == "Observation"}:
-                    results[fact].append(result)
+                _add_result(Result(parts, given, broken=concept is None), meanings, results)
+        for components, parts in malformed.items():
+            meanings = self._possible_meanings("Observation", components)
+            _add_result(Result(parts, given=False, broken=True), meanings, results)
         return results
 
     @cached_property
@@ -147,11 +157,7 @@ class ChartIndex:
         return orders
 
     def _index(self, kind: str, resources: Sequence[Resource], into: defaultdict[str, list[Mention]]) -> None:
-        by_code: defaultdict[bytes, list[Resource]] = defaultdict(list)
-        for resource in resources:
-            by_code[_device_code(resource) if kind == "Device" else bytes(resource.code)].append(resource)
-        wanted = _ROLES.get(kind, (kind, "maybe"))
-        for code, entered in by_code.items():
+        for code, entered in _by_code(kind, resources).items():
             real = filter(is_real, entered)
             if (first := next(real, None)) is None:
                 continue
@@ -159,29 +165,26 @@ class ChartIndex:
             if concept and meanings:
                 meanings = self._narrowed_by_wording(concept, meanings)
             sounds = self.sounds_like(concept, kind) if concept else ()
-            if kind == "Device" and concept and not (concept.wording() or self.catalog.terminology.systems_of(concept)):
+            if kind == "Device" and concept and self._says_nothing(concept):
                 self.unreadable.add(kind)
             # Most codes mean nothing to us, and their other entries are never read.
             if not (meanings or sounds):
                 continue
-            same, settled = [first, *real], set()
-            for meaning in sorted(meanings, key=lambda meaning: meaning.role == "maybe"):
-                if meaning.fact not in settled and meaning.role in wanted:
-                    doubt = MALFORMED if concept is None else BROAD_CODE if meaning.role == "maybe" else None
-                    into[meaning.fact].append(Mention(kind, same, meaning, doubt))
-                if meaning.role in wanted or meaning.role == "excludes":
-                    settled.add(meaning.fact)
-            for meaning in sounds:
-                if meaning.fact not in settled:
-                    into[meaning.fact].append(Mention(kind, same, meaning, _SOUNDS_LIKE_IT))
+            same = [first, *real]
+            for mention in _mentions(kind, same, meanings, sounds, is_malformed=concept is None):
+                into[mention.meaning.fact].append(mention)
             if meanings and kind != "Condition":
                 self._index_by_reason(kind, same, meanings, into)
+
+    def _says_nothing(self, concept: datatypes.Concept) -> bool:
+        return not (concept.wording() or self.catalog.terminology.systems_of(concept))
 
     def _narrowed_by_wording(self, concept: datatypes.Concept, meanings: list[Meaning]) -> list[Meaning]:
         """A code for any ventricular tachycardia leaves no doubt about a sustained one if it reads "non-sustained"."""
         if all(meaning.role != "maybe" for meaning in meanings):
             return meanings
-        ruled_out = {m.fact for m in self.catalog.history_words.find(concept.wording()) if m.role == "excludes"}
+        worded = self.catalog.history_words.find(concept.wording())
+        ruled_out = {meaning.fact for meaning in worded if meaning.role == "excludes"}
         return [meaning for meaning in meanings if not (meaning.role == "maybe" and meaning.fact in ruled_out)]
 
     def _index_by_reason(
@@ -193,11 +196,13 @@ class ChartIndex:
             if (procedure, "Procedure", True) in meanings and meaning not in meanings:
                 into[name] = [mention for mention in into[name] if mention.resources is not same]
                 for resource in same:
-                    if (is_for := self._is_for(resource, condition)) is not False:
-                        into[name].append(Mention(kind, [resource], meaning, None if is_for else _NO_REASON))
+                    done_for = self._done_for(resource, condition)
+                    if done_for is _DoneFor.THAT_CONDITION:
+                        into[name].append(Mention(kind, [resource], meaning))
+                    elif done_for is _DoneFor.NOT_STATED:
+                        into[name].append(Mention(kind, [resource], meaning, _NO_REASON))
 
-    def _is_for(self, procedure: Resource, condition: str) -> bool | None:
-        """None if the reason is not stated in codes that we know."""
+    def _done_for(self, procedure: Resource, condition: str) -> _DoneFor:
         terminology = self.catalog.terminology
         try:
             reasons = datatypes.as_list(datatypes.concepts(procedure.reasonCode)) if procedure.reasonCode else []
@@ -205,12 +210,14 @@ class ChartIndex:
                 target = self.chart.encounters_and_conditions.resolve(link.reference)
                 reasons.append(datatypes.concept(target.code) if target else datatypes.Concept())
         except ValueError:
-            return None
+            return _DoneFor.NOT_STATED
         meanings = [meaning for reason in reasons for meaning in terminology.meanings(reason)]
         roles = {meaning.role for meaning in meanings if meaning.fact in self.catalog.members[condition]}
         if "Condition" in roles:
-            return True
-        return False if reasons and "maybe" not in roles and all(map(terminology.systems_of, reasons)) else None
+            return _DoneFor.THAT_CONDITION
+        if reasons and "maybe" not in roles and all(map(terminology.systems_of, reasons)):
+            return _DoneFor.SOMETHING_ELSE
+        return _DoneFor.NOT_STATED
 
     def sounds_like(self, concept: datatypes.Concept, kind: str) -> Collection[Meaning]:
         if not (found := self.catalog.history_words.find(concept.wording())):
@@ -218,8 +225,11 @@ class ChartIndex:
         ruled_out = {meaning.fact for meaning in found if meaning.role == "excludes"}
         if ANY_FACT in ruled_out:
             return ()
-        used, listed_as = self.catalog.terminology.systems_used, "Procedure" if kind == "ServiceRequest" else kind
-        return {m for m in found if m.fact not in ruled_out and (kind == "Condition" or (m.fact, listed_as) in used)}
+        possible = {meaning for meaning in found if meaning.fact not in ruled_out}
+        if kind == "Condition":
+            return possible
+        listed_as = "Procedure" if kind == "ServiceRequest" else kind
+        return {meaning for meaning in possible if (meaning.fact, listed_as) in self.catalog.terminology.systems_used}
 
     def _look_up(self, kind: str, code: bytes) -> tuple[datatypes.Concept | None, list[Meaning]]:
         """The concept is None if the element is malformed; the meanings are then those that it could have."""
@@ -228,14 +238,52 @@ class ChartIndex:
         try:
             concept = datatypes.concept(code or b"{}")
         except ValueError:
-            self.unreadable.add(kind)
-            tokens = {token.decode(errors="replace") for token in _QUOTED.findall(code)}
-            return None, [meaning for token in tokens for meaning in terminology.by_code_alone(token)]
+            return None, self._possible_meanings(kind, code)
         self.systems[kind] |= terminology.systems_of(concept)
         return concept, terminology.meanings(concept, procedure=kind in ("Procedure", "ServiceRequest"))
 
+    def _possible_meanings(self, kind: str, malformed: bytes) -> list[Meaning]:
+        """Any string in a malformed element could be a code, in any system."""
+        self.unreadable.add(kind)
+        by_code_alone = self.catalog.terminology.by_code_alone
+        return [meaning for text in datatypes.strings_in(malformed) for meaning in by_code_alone(text)]
 
-def status_of(resource: Observation | Resource) -> str:
+
+def _add_result(result: Result, meanings: list[Meaning], into: defaultdict[str, list[Result]]) -> None:
+    for fact in {meaning.fact for meaning in meanings if meaning.role == "Observation"}:
+        into[fact].append(result)
+
+
+def _mentions(
+    kind: str, resources: list[Resource], meanings: list[Meaning], sounds: Collection[Meaning], is_malformed: bool
+) -> list[Mention]:
+    """For each fact, a sure code comes before a broad one, and any code before the wording."""
+    wanted = _ROLES.get(kind, (kind, "maybe"))
+    mentions = []
+    settled = set()
+    for meaning in sorted(meanings, key=lambda meaning: meaning.role == "maybe"):
+        if meaning.fact not in settled and meaning.role in wanted:
+            mentions.append(Mention(kind, resources, meaning, _doubt(meaning, is_malformed)))
+        if meaning.role in wanted or meaning.role == "excludes":
+            settled.add(meaning.fact)
+    for meaning in sounds:
+        if meaning.fact not in settled:
+            mentions.append(Mention(kind, resources, meaning, _SOUNDS_LIKE_IT))
+    return mentions
+
+
+def _doubt(meaning: Meaning, is_malformed: bool) -> Fact | None:
+    if is_malformed:
+        return MALFORMED
+    return BROAD_CODE if meaning.role == "maybe" else None
+
+
+def _holds_extension(element: Raw) -> bool:
+    """Raises ValueError. Some senders write an empty list, or null, where there is none."""
+    return any(isinstance(item, dict | list) for item in datatypes.as_list(datatypes.untyped(element)))
+
+
+def status_of(resource: BaseResource) -> str:
     """Raises ValueError."""
     if resource.status is None:
         return "unknown"
@@ -254,7 +302,20 @@ def is_real(resource: Resource) -> bool:
         return True
 
 
+def _by_code(kind: str, resources: Sequence[Resource]) -> dict[bytes, list[Resource]]:
+    by_code: defaultdict[bytes, list[Resource]] = defaultdict(list)
+    for resource in resources:
+        by_code[_device_code(resource) if kind == "Device" else bytes(resource.code)].append(resource)
+    return by_code
+
+
 def _device_code(device: Resource) -> bytes:
     """Its type, or else its names as a concept's text."""
-    names = _DEVICE_NAME.findall(bytes(device.deviceName))
-    return bytes(device.type) or b'{"text": "%s"}' % b" 0 ".join(names)
+    if device.type:
+        return bytes(device.type)
+    try:
+        names = [named.name for named in datatypes.as_list(datatypes.device_names(device.deviceName)) if named.name]
+    except ValueError:
+        names = []
+    # No phrase has the word "0", so none can reach from one name into the next.
+    return json.encode({"text": " 0 ".join(names)})

@@ -6,9 +6,13 @@ from contextlib import suppress
 from datetime import UTC
 from typing import Any
 
-from fhir_mapping.chart.chart import Chart, subject_id
+from msgspec import json
+
+from fhir_mapping.chart.chart import Chart
 from fhir_mapping.chart.index import is_real
+from fhir_mapping.chart.ownership import subject_of
 from fhir_mapping.fhir import datatypes
+from fhir_mapping.fhir.references import decode_reference, server_of
 from fhir_mapping.fhir.resources import Entry, Resource
 from fhir_mapping.times import parse_time
 
@@ -33,28 +37,47 @@ def sift(entries: Sequence[Any]) -> tuple[set[int], set[int]]:
         versions = [entry.resource for entry in same]
         if ranks := _ranks(versions):
             latest = max(ranks)
-            replaced.update(id(each) for each, rank in zip(versions, ranks, strict=True) if rank < latest)
-        rivals = [each for each in versions if id(each) not in replaced]
-        stances = {(is_real(each), each.resourceType in _THERAPIES and str(each.status)) for each in rivals}
+            replaced.update(id(version) for version, rank in zip(versions, ranks, strict=True) if rank < latest)
+        rivals = [version for version in versions if id(version) not in replaced]
         # An encounter that is set aside would only hide its stay.
-        if len(stances) > 1 and rivals[0].resourceType != "Encounter":
+        if len(set(map(_standing, rivals))) > 1 and rivals[0].resourceType != "Encounter":
             in_doubt.update(map(id, rivals))
     return replaced, in_doubt
 
 
+def _standing(resource: Resource) -> tuple[bool, str | None]:
+    """What one version can take back of another."""
+    therapy_status = str(resource.status) if resource.resourceType in _THERAPIES else None
+    return is_real(resource), therapy_status
+
+
 def _versions(entries: Sequence[Any]) -> Iterator[list[Any]]:
     """Files from several sources may give one id to different things, and none of those may be lost."""
-    named: list[Any] = [
-        e for e in entries if type(e) is Entry and type(e.resource) is Resource and type(e.resource.id) is str
-    ]
-    counts = Counter([entry.resource.id for entry in named])
-    repeated = [entry for entry in named if counts[entry.resource.id] > 1] if len(counts) < len(named) else []
-    for namesakes in _groups(repeated, lambda entry: (entry.resource.source, subject_id(entry.resource))):
+    for namesakes in _groups(_with_repeated_id(entries), _name_and_subject):
         on_one_server = len(set(map(_server, namesakes)) - {None}) <= 1
         for same in [namesakes] if on_one_server else _groups(namesakes, _server):
             numbers = {_meta(entry.resource).versionId for entry in same}
-            is_numbered = len(numbers) > 1 and None not in numbers
-            yield from [same] if is_numbered else _groups(same, _subject_matter)
+            if len(numbers) > 1 and None not in numbers:
+                yield same
+            else:
+                yield from _groups(same, _subject_matter)
+
+
+def _with_repeated_id(entries: Sequence[Any]) -> list[Any]:
+    named: list[Any] = [
+        entry
+        for entry in entries
+        if type(entry) is Entry and type(entry.resource) is Resource and type(entry.resource.id) is str
+    ]
+    counts = Counter([entry.resource.id for entry in named])
+    if len(counts) == len(named):
+        return []
+    return [entry for entry in named if counts[entry.resource.id] > 1]
+
+
+def _name_and_subject(entry: Any) -> Hashable:
+    subject = decode_reference(subject_of(entry.resource))
+    return entry.resource.source, subject.id or subject.identifier or subject.url
 
 
 def _groups(entries: Iterable[Any], key: Callable[[Any], Hashable]) -> list[list[Any]]:
@@ -65,8 +88,7 @@ def _groups(entries: Iterable[Any], key: Callable[[Any], Hashable]) -> list[list
 
 
 def _server(entry: Entry) -> str | None:
-    url = str(entry.fullUrl).partition("/_history/")[0]
-    return url.rsplit("/", 2)[0] if url.startswith("http") else None
+    return server_of(entry.fullUrl)
 
 
 def _subject_matter(entry: Any) -> Hashable:
@@ -75,20 +97,22 @@ def _subject_matter(entry: Any) -> Hashable:
         with suppress(ValueError):
             concept = datatypes.concept(coded)
             return frozenset((coding.system, coding.code) for coding in concept.coding) or concept.text
-    return b"".join(bytes(coded or resource.medicationReference).split())
+    element = coded or resource.medicationReference
+    return json.format(bytes(element), indent=-1) if element else None
 
 
-def _meta(resource: Resource) -> datatypes.Versioned:
+def _meta(resource: Resource) -> datatypes.VersionedMeta:
     with suppress(ValueError):
-        return datatypes.versioned(resource.meta)
-    return datatypes.Versioned()
+        return datatypes.versioned_meta(resource.meta)
+    return datatypes.VersionedMeta()
 
 
 def _ranks(versions: list[Resource]) -> list[float]:
     """Empty if their order cannot be told. FHIR does not promise that version ids rise, so times come first."""
     metas = list(map(_meta, versions))
+    times = [meta.lastUpdated for meta in metas]
     with suppress(ValueError):
-        if all(times := [meta.lastUpdated for meta in metas]) and len(set(times)) > 1:
+        if all(times) and len(set(times)) > 1:
             return [parse_time(text, UTC).start for text in times]
         return [int(str(meta.versionId)) for meta in metas]
     return []

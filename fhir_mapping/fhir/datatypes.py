@@ -61,7 +61,7 @@ class Meta(Element):
     lastUpdated: str | None = None
 
 
-class Versioned(Meta):
+class VersionedMeta(Meta):
     versionId: str | int | None = None
 
 
@@ -103,6 +103,10 @@ class Ingredient(Element):
     itemReference: Reference | None = None
 
 
+class DeviceName(Element):
+    name: str | None = None
+
+
 class Hospitalization(Element):
     dischargeDisposition: Concept | None = None
 
@@ -126,15 +130,19 @@ identifiers = Decoder(list[Identifier]).decode
 reference = Decoder(Reference).decode
 references = Decoder(list[Reference] | Reference).decode
 meta = Decoder(Meta).decode
-versioned = Decoder(Versioned).decode
+versioned_meta = Decoder(VersionedMeta).decode
 links = Decoder(list[Link]).decode
 issues = Decoder(list[Issue]).decode
 dosages = Decoder(list[Dosage] | Dosage).decode
 dispense = Decoder(Dispense).decode
+device_names = Decoder(list[DeviceName] | DeviceName).decode
 hospitalization = Decoder(Hospitalization).decode
 ingredients = Decoder(list[Ingredient]).decode
 reactions = Decoder(list[ReactionEvent]).decode
 codes = Decoder(list[str] | str).decode
+
+# Numbers stay text, so that one out of range is no error.
+untyped = Decoder(float_hook=str).decode
 
 _code_or_concept = Decoder(str | Concept | None).decode
 
@@ -151,3 +159,21 @@ def statuses(raw: Raw) -> set[str]:
         return {status.lower()} if status else set()
     codes = {coding.code.lower() for coding in status.coding if coding.code}
     return codes | {text.lower().replace(" ", "-") for text in status.wording()}
+
+
+def strings_in(element: Raw | bytes) -> set[str]:
+    """Every string, at any depth, of an element that does not have the shape of its type."""
+    try:
+        pending = [untyped(bytes(element).decode(errors="replace"))]
+    except (ValueError, RecursionError):
+        return set()
+    strings = set()
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            strings.add(value)
+        elif isinstance(value, dict):
+            pending += [*value.keys(), *value.values()]
+        elif isinstance(value, list):
+            pending += value
+    return strings

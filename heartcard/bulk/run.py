@@ -10,20 +10,21 @@ from pathlib import Path
 
 from clinical_questions.assessor import Assessor
 from fhir_mapping.catalog.searches import SEARCHES_OF_TYPE
-from heartcard.bulk.charts import NO_PATIENT, PATIENTS, Lists, lists_of
+from heartcard.bulk.charts import NO_PATIENT, PATIENTS, ExportLists, lists_of
 from heartcard.bulk.pieces import find_pieces
-from heartcard.bulk.sorting import Sorted
+from heartcard.bulk.sorting import SortedPiece
 from heartcard.bulk.tables import Row, check_output, write_table
-from heartcard.bulk.workers import Job, Task, rows_of, sort_export, versions_of, workers_for
+from heartcard.bulk.workers import ExportJob, Task, rows_of, sort_export, versions_of, workers_for
 from heartcard_support.errors import InputError
 from heartcard_support.output import private_folder
 
 ROWS = "rows"
 _MOST_SHOWN = 100
+_MOST_FILES_SHOWN = 10
 
 
 @dataclass(frozen=True)
-class Options:
+class ExportOptions:
     export: Sequence[Path]
     out: Path
     config: Path | None = None
@@ -35,7 +36,7 @@ class Options:
 
 
 def tabulate(
-    task: Task, assessor: Assessor, options: Options, check: Callable[[Counter[str]], None] | None = None
+    task: Task, assessor: Assessor, options: ExportOptions, check: Callable[[Counter[str]], None] | None = None
 ) -> Counter[str]:
     """Writes the table, says on standard error what could not be read, and gives the task's counts.
 
@@ -57,17 +58,16 @@ def tabulate(
         beside = scratch = stack.enter_context(private_folder(out.parent, out.name))
         if options.scratch and options.scratch.resolve() != out.parent:
             scratch = stack.enter_context(private_folder(options.scratch.resolve(), out.name))
-        job = Job(task, options.config and options.config.resolve(), scratch, beside, versions_of(assessor))
+        job = ExportJob(task, options.config and options.config.resolve(), scratch, beside, versions_of(assessor))
         workers = stack.enter_context(workers_for(job, assessor, pieces, options.jobs, options.scheduler))
-        found = sort_export(job, pieces, workers, options.progress)
-        lists = lists_of(found)
-        _say(
-            *_account(
-                found, lists, assessor.catalog.searches_off, [path for path in passed_over if path.resolve() != out]
-            )
-        )
+        sorted_pieces = sort_export(job, pieces, workers, options.progress)
+        lists = lists_of(sorted_pieces)
+        _say(*_files_passed_over([path for path in passed_over if path.resolve() != out]))
+        _say(*_types_absent(sorted_pieces, assessor.catalog.searches_off))
+        _say(*_bad_lines(sorted_pieces))
+        _say(*_lists_damaged(lists))
         written = beside / f"table{out.suffix}"
-        write_table(written, columns, counted(rows_of(job, found, lists, workers, tally, options.progress)))
+        write_table(written, columns, counted(rows_of(job, sorted_pieces, lists, workers, tally, options.progress)))
         if not tally[PATIENTS]:
             raise InputError("the export holds no patient; give all its files, with one resource on each line")
         if check:
@@ -85,11 +85,16 @@ def _say(*lines: str) -> None:
         print(line, file=sys.stderr)
 
 
-def _account(found: Sequence[Sorted], lists: Lists, off: Set[str], passed_over: Sequence[Path]) -> Iterator[str]:
-    types: Counter[str] = sum((each.types for each in found), Counter())
-    if passed_over:
-        names = ", ".join(path.name + "/" * path.is_dir() for path in passed_over[:10])
-        yield f"Not read, as they are not NDJSON files of resources: {names}{', ...' * (len(passed_over) > 10)}"
+def _files_passed_over(paths: Sequence[Path]) -> Iterator[str]:
+    names = [f"{path.name}/" if path.is_dir() else path.name for path in paths[:_MOST_FILES_SHOWN]]
+    if len(paths) > _MOST_FILES_SHOWN:
+        names.append("...")
+    if names:
+        yield f"Not read, as they are not NDJSON files of resources: {', '.join(names)}"
+
+
+def _types_absent(sorted_pieces: Sequence[SortedPiece], off: Set[str]) -> Iterator[str]:
+    types: Counter[str] = sum((contents.types for contents in sorted_pieces), Counter())
     unused = [kind for kind, searches in SEARCHES_OF_TYPE.items() if set(searches) <= off and not types[kind]]
     if unused:
         yield f"The export has no {', '.join(unused)}; searches.off lets a no stand without them."
@@ -97,20 +102,28 @@ def _account(found: Sequence[Sorted], lists: Lists, off: Set[str], passed_over: 
         yield f"The export has no {', '.join(absent)}: what rests on those is missing, and never a no."
     if outcomes := types["OperationOutcome"]:
         yield f"The export holds {outcomes:,} OperationOutcome(s). Read them: the server may have left resources out."
-    before: Counter[Path] = Counter()
-    bad = []
-    for each in found:
-        bad += [line._replace(line=line.line + before[line.path]) for line in each.bad]
-        before[each.piece.path] += each.lines
+
+
+def _bad_lines(sorted_pieces: Sequence[SortedPiece]) -> Iterator[str]:
+    lines_before: Counter[Path] = Counter()
+    listed = []
+    for contents in sorted_pieces:
+        listed += [bad._replace(line=bad.line + lines_before[bad.path]) for bad in contents.bad]
+        lines_before[contents.piece.path] += contents.lines
     # Those that spoil everybody's lists are the ones to mend first.
-    for path, number, problem, spoils in sorted(bad, key=lambda line: not line.kind)[:_MOST_SHOWN]:
-        yield f"{path}, line {number}: {problem}" + "; it could be anybody's" * bool(spoils)
-    if count := sum(each.bad_count for each in found):
-        yield (
-            f"{count:,} bad line{'s' * (count > 1)}"
-            + f", of which {_MOST_SHOWN} are listed" * (count > _MOST_SHOWN)
-            + "."
-        )
+    for bad in sorted(listed, key=lambda bad: not bad.kind)[:_MOST_SHOWN]:
+        whose = "; it could be anybody's" if bad.kind else ""
+        yield f"{bad.path}, line {bad.line}: {bad.problem}{whose}"
+    count = sum(contents.bad_count for contents in sorted_pieces)
+    if count > _MOST_SHOWN:
+        yield f"{count:,} bad lines, of which {_MOST_SHOWN} are listed."
+    elif count > 1:
+        yield f"{count:,} bad lines."
+    elif count:
+        yield "1 bad line."
+
+
+def _lists_damaged(lists: ExportLists) -> Iterator[str]:
     if spoiled := sorted(lists.damaged - {"Observation"}):
         yield f"Nobody gets a no from {' or '.join(spoiled)} until you mend or remove those that could be anybody's."
     if "Observation" in lists.damaged:

@@ -11,9 +11,10 @@ from pathlib import Path
 from zlib import crc32
 
 import numpy as np
-from msgspec import msgpack
+from msgspec import json, msgpack
 
-from fhir_mapping.chart.chart import Directory
+from fhir_mapping.chart.chart import ReferenceTargets
+from fhir_mapping.fhir.references import parse_reference
 from fhir_mapping.fhir.resources import Resource, decode_resource
 
 BUCKETS = 8192
@@ -21,14 +22,18 @@ SHARD_BYTES = 24 * 2**20
 MEDICATIONS = ""
 """In place of a patient's id, for the resources that all patients share."""
 BAD_LINE = "(bad line)"
-DAMAGE = b'{"resourceType":"%s","id":"%%s"}\n' % BAD_LINE.encode()
-"""Stands in a patient's lines for one of theirs that could not be read. Its id is that line's type."""
+"""In place of a resourceType."""
 
 _INDEX_BYTES = 8 * (BUCKETS + 2)
 _decode_bucket = msgpack.Decoder(list[tuple[str, memoryview]]).decode
 
 
-class Run:
+def lost_line(kind: str) -> bytes:
+    """Stands in a patient's lines for one of theirs that could not be read. Its id is that line's type."""
+    return json.encode({"resourceType": BAD_LINE, "id": kind}) + b"\n"
+
+
+class SortedRun:
     def __init__(self) -> None:
         self.lines: defaultdict[str, list[bytes]] = defaultdict(list)
 
@@ -89,14 +94,14 @@ def gather_medications(runs: Sequence[Path], path: Path) -> None:
         database.execute("CREATE INDEX by_id ON medications (id)")
 
 
-class Medications(Directory):
+class Medications(ReferenceTargets):
     def __init__(self, path: Path) -> None:
         self._database = sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)
 
     def resolve(self, reference: str | None) -> Resource | None:
-        known_as = (reference or "").partition("/_history/")[0].removeprefix("urn:uuid:").rpartition("/")[2]
-        (line,) = self._database.execute("SELECT min(line) FROM medications WHERE id = ?", [known_as]).fetchone()
-        candidates = Directory()
+        medication_id = parse_reference(reference).id
+        (line,) = self._database.execute("SELECT min(line) FROM medications WHERE id = ?", [medication_id]).fetchone()
+        candidates = ReferenceTargets()
         if line:
             candidates.add(None, decode_resource(line))
         return candidates.resolve(reference)

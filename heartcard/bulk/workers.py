@@ -20,10 +20,11 @@ from tqdm import tqdm
 
 from clinical_questions.assessor import Assessor
 from fhir_mapping.chart.chart import Chart
-from heartcard.bulk.charts import Lists, chart_of
+from heartcard.bulk.charts import ExportLists, chart_of
+from heartcard.bulk.identifiers import PatientIdentifiers, index_identifiers
 from heartcard.bulk.pieces import Piece
 from heartcard.bulk.shards import Medications, gather_medications, plan_shards, read_shard
-from heartcard.bulk.sorting import Sorted, sort_piece
+from heartcard.bulk.sorting import SortedPiece, sort_piece
 from heartcard.bulk.tables import Columns, Row
 from heartcard.settings import load_setup
 from heartcard_support.errors import InputError
@@ -54,7 +55,7 @@ class Task(Protocol):
 
 
 @dataclass(frozen=True)
-class Job:
+class ExportJob:
     task: Task
     config: Path | None
     scratch: Path
@@ -83,7 +84,7 @@ class Workers(NamedTuple):
 
 
 def versions_of(assessor: Assessor) -> tuple[str, ...]:
-    graphs = [model.manifest.graph_sha256 for asked in assessor.questions.values() for model in asked.models]
+    graphs = [model.manifest.graph_sha256 for configured in assessor.questions.values() for model in configured.models]
     return (metadata.version("heartcard"), *graphs)
 
 
@@ -91,13 +92,13 @@ _loaded: dict[Path, Assessor] = {}
 """By the job's scratch folder, and for the latest job only: a cluster's workers outlive a site file."""
 
 
-def _remember(job: Job, assessor: Assessor) -> Assessor:
+def _remember(job: ExportJob, assessor: Assessor) -> Assessor:
     _loaded.clear()
     _loaded[job.scratch] = assessor
     return assessor
 
 
-def _assessor(job: Job) -> Assessor:
+def _assessor(job: ExportJob) -> Assessor:
     if not job.scratch.is_dir():
         raise InputError(f"a worker cannot see {job.scratch.parent}; give --scratch a folder that all workers share")
     assessor = _loaded.get(job.scratch) or _remember(job, load_setup(job.config).assessor)
@@ -106,12 +107,17 @@ def _assessor(job: Job) -> Assessor:
     return assessor
 
 
-def _sort(job: Job, numbered: tuple[int, Piece]) -> Sorted:
+def _sort(job: ExportJob, identifiers: Path | None, numbered: tuple[int, Piece]) -> SortedPiece:
     assessor = _assessor(job)
-    return sort_piece(numbered[1], job.scratch / f"run{numbered[0]}", assessor.catalog, job.task.facts_needed(assessor))
+    number, piece = numbered
+    sort = partial(sort_piece, piece, job.scratch / f"run{number}", assessor.catalog, job.task.facts_needed(assessor))
+    if identifiers is None:
+        return sort(lambda identifier: ())
+    with closing(PatientIdentifiers(identifiers)) as known:
+        return sort(known.patients_with)
 
 
-def _rows(job: Job, runs: Sequence[Path], lists: Lists, buckets: range) -> tuple[list[Row], Counter[str]]:
+def _rows(job: ExportJob, runs: Sequence[Path], lists: ExportLists, buckets: range) -> tuple[list[Row], Counter[str]]:
     assessor = _assessor(job)
     rows: list[Row] = []
     tally: Counter[str] = Counter()
@@ -123,22 +129,45 @@ def _rows(job: Job, runs: Sequence[Path], lists: Lists, buckets: range) -> tuple
     return rows, tally
 
 
-def sort_export(job: Job, pieces: Sequence[Piece], workers: Workers, progress: bool) -> list[Sorted]:
-    found = []
-    total = sum(piece.end - piece.start for piece in pieces)
+def sort_export(job: ExportJob, pieces: Sequence[Piece], workers: Workers, progress: bool) -> list[SortedPiece]:
+    """Whose an identifier is can be told only once every Patient has been seen. Pieces that use one are read twice."""
+    sorted_pieces = _sort_pieces(job, dict(enumerate(pieces)), None, workers, progress)
+    again = {number: contents.piece for number, contents in sorted_pieces.items() if contents.uses_identifiers}
+    if again:
+        identifiers = job.scratch / "identifiers"
+        with_patients = [contents.piece for contents in sorted_pieces.values() if contents.types["Patient"]]
+        index_identifiers(with_patients, identifiers)
+        for number in again:
+            for run in sorted_pieces[number].runs:
+                run.unlink()
+        sorted_pieces |= _sort_pieces(job, again, identifiers, workers, progress)
+    return list(sorted_pieces.values())
+
+
+def _sort_pieces(
+    job: ExportJob, pieces: dict[int, Piece], identifiers: Path | None, workers: Workers, progress: bool
+) -> dict[int, SortedPiece]:
+    sorted_pieces = {}
+    total = sum(piece.end - piece.start for piece in pieces.values())
     with _Bar(None, "Reading", total, unit="B", unit_scale=True, disable=not progress) as bar:
-        for each in workers.map(partial(_sort, job), enumerate(pieces)):
-            found.append(each)
-            bar.update(each.piece.end - each.piece.start)
-    return found
+        done = workers.map(partial(_sort, job, identifiers), pieces.items())
+        for number, contents in zip(pieces, done, strict=True):
+            sorted_pieces[number] = contents
+            bar.update(contents.piece.end - contents.piece.start)
+    return sorted_pieces
 
 
 def rows_of(
-    job: Job, found: Sequence[Sorted], lists: Lists, workers: Workers, tally: Counter[str], progress: bool
+    job: ExportJob,
+    sorted_pieces: Sequence[SortedPiece],
+    lists: ExportLists,
+    workers: Workers,
+    tally: Counter[str],
+    progress: bool,
 ) -> Iterator[list[Row]]:
-    runs = [run for each in found for run in each.runs]
+    runs = [run for contents in sorted_pieces for run in contents.runs]
     gather_medications(runs, job.scratch / "medications")
-    patients = sum(each.types["Patient"] for each in found)
+    patients = sum(contents.types["Patient"] for contents in sorted_pieces)
     shards = plan_shards(runs, at_least=max(4 * workers.cores, patients // _PATIENTS_PER_SHARD))
     done = workers.map(partial(_rows, job, runs, lists), shards)
     for rows, counted in _Bar(done, "Patients", len(shards), unit="part", disable=not progress):
@@ -148,7 +177,7 @@ def rows_of(
 
 @contextmanager
 def workers_for(
-    job: Job, assessor: Assessor, pieces: Sequence[Piece], jobs: int | None, scheduler: str | None
+    job: ExportJob, assessor: Assessor, pieces: Sequence[Piece], jobs: int | None, scheduler: str | None
 ) -> Iterator[Workers]:
     if scheduler:
         with _cluster(scheduler) as client:

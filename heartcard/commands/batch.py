@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 if TYPE_CHECKING:
-    from heartcard.bulk.run import Options
+    from heartcard.bulk.run import ExportOptions
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -32,11 +32,19 @@ def add_export_options(parser: ArgumentParser) -> None:
     parser.add_argument("--quiet", action="store_true", help="show no progress")
 
 
-def export_options(arguments: Namespace) -> "Options":
-    from heartcard.bulk.run import Options
+def export_options(arguments: Namespace) -> "ExportOptions":
+    from heartcard.bulk.run import ExportOptions
 
-    given = {name: getattr(arguments, name) for name in ("export", "out", "config", "scheduler", "scratch", "replace")}
-    return Options(**given, jobs=max(0, arguments.jobs or 0) or None, progress=not arguments.quiet)
+    return ExportOptions(
+        export=arguments.export,
+        out=arguments.out,
+        config=arguments.config,
+        jobs=arguments.jobs if arguments.jobs and arguments.jobs > 0 else None,
+        scheduler=arguments.scheduler,
+        scratch=arguments.scratch,
+        replace=arguments.replace,
+        progress=not arguments.quiet,
+    )
 
 
 def run(arguments: Namespace) -> int:

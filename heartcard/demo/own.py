@@ -5,11 +5,14 @@ from typing import Any
 
 import msgspec
 
+from cds_hooks.limits import MAX_BODY_BYTES
 from fhir_mapping.catalog.catalog import Catalog
-from fhir_mapping.catalog.searches import OLDER_TYPE_NAMES, SEARCHES
+from fhir_mapping.catalog.searches import OLDER_TYPE_NAMES, SEARCHES, SEARCHES_OF_TYPE
 from fhir_mapping.chart.chart import Chart
 from fhir_mapping.chart.files import Export, parse_resources
+from fhir_mapping.chart.ownership import Owner, subject_of
 from fhir_mapping.chart.versions import sift
+from fhir_mapping.fhir.reading import decode_file, read_file
 from fhir_mapping.fhir.resources import Entry
 from heartcard.demo.ehr import has_code, searchset
 from heartcard.demo.patients import Json
@@ -21,45 +24,31 @@ _NAME = "Your file"
 class OwnChart:
     def __init__(self, content: bytes, catalog: Catalog, templates: Mapping[str, str]) -> None:
         """Raises InputError."""
-        try:
-            content = content.decode("utf-8-sig").encode()
-        except UnicodeDecodeError as error:
-            raise InputError(f"{_NAME}: not UTF-8, as FHIR requires (byte {error.start}); save it as UTF-8") from None
-        export = Export(catalog, parse_resources(content, _NAME))
-        try:
-            self.patient_id = export.only_patient()
-        except InputError:
-            raise InputError(f"{_NAME} must hold exactly one Patient resource, with that patient's chart") from None
-        if not self.patient_id:
-            raise InputError(f"{_NAME}: give the Patient an id, by which a hook call can name the patient")
-        chart = export.chart()
+        content = read_file(content, _NAME, MAX_BODY_BYTES)
+        chart = _only_chart(Export(catalog, parse_resources(content, _NAME)))
+        # The chart holds only the fields that we read, and an EHR sends them all.
+        documents = decode_file(content, _NAME, msgspec.json.decode)
+        entries = list(_entries([{"resource": document} for document in documents]))
         by_type: dict[str, list[Json]] = {}
-        for entry in _latest(list(_entries([{"resource": each} for each in _documents(content)]))):
+        for entry in _as_searched(entries, chart):
             kind = entry["resource"]["resourceType"]
             by_type.setdefault(OLDER_TYPE_NAMES.get(kind, kind), []).append(entry)
-        patient = by_type["Patient"][0]
-        # A prefetched Patient has no fullUrl for references to match.
-        reference = f"Patient/{self.patient_id}"
-        for entry in (entry for listed in by_type.values() for entry in listed):
-            for subject in map(entry["resource"].get, ("subject", "patient")):
-                if isinstance(subject, dict) and subject.get("reference") == patient.get("fullUrl", reference):
-                    subject["reference"] = reference
-        base, found, _ = str(patient.get("fullUrl")).partition("/Patient/")
-        self.server = base if found else None
-        visits = sorted((each["resource"] for each in by_type.get("Encounter", ())), key=_recency)
-        self.last_encounter = visits[-1] if visits else None
-        self.prefetch: Json = {"patient": patient["resource"] | {"id": self.patient_id}}
+        self.patient_id = chart.patient_id
+        self.server = chart.identity.home
+        encounters = sorted((entry["resource"] for entry in by_type.get("Encounter", ())), key=_recency)
+        self.last_encounter = encounters[-1] if encounters else None
+        self.prefetch: Json = {"patient": by_type["Patient"][0]["resource"] | {"id": self.patient_id}}
         self.prefetch |= dict(_searches(by_type, chart, templates))
 
 
-def _documents(content: bytes) -> list[Any]:
+def _only_chart(export: Export) -> Chart:
     try:
-        parsed = msgspec.json.decode(content)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{_NAME}: {error}") from None
-    except msgspec.DecodeError:
-        return msgspec.json.Decoder().decode_lines(content)
-    return parsed if isinstance(parsed, list) else [parsed]
+        patient_id = export.only_patient()
+    except InputError:
+        raise InputError(f"{_NAME} must hold exactly one Patient resource, with that patient's chart") from None
+    if not patient_id:
+        raise InputError(f"{_NAME}: give the Patient an id, by which a hook call can name the patient")
+    return export.chart()
 
 
 def _entries(entries: Any) -> Iterator[Json]:
@@ -71,22 +60,34 @@ def _entries(entries: Any) -> Iterator[Json]:
             yield {key: entry[key] for key in ("fullUrl", "resource") if key in entry}
 
 
-def _latest(entries: list[Json]) -> Iterator[Json]:
+def _as_searched(entries: list[Json], chart: Chart) -> Iterator[Json]:
     """A search gives one version of each resource. One in doubt names no patient, so that it cannot be read."""
-    decoded = msgspec.json.decode(msgspec.json.encode(entries), type=list[Entry])
+    decoded: list[Any] = msgspec.json.decode(msgspec.json.encode(entries), type=list[Entry])
     replaced, in_doubt = sift(decoded)
     for entry, read in zip(entries, decoded, strict=True):
+        resource = entry["resource"]
+        if id(read.resource) in replaced:
+            continue
         if id(read.resource) in in_doubt:
-            entry["resource"] = {
-                key: value for key, value in entry["resource"].items() if key not in ("subject", "patient")
-            }
-        if id(read.resource) not in replaced:
-            yield entry
+            resource.pop("subject", None)
+            resource.pop("patient", None)
+        elif OLDER_TYPE_NAMES.get(resource["resourceType"], resource["resourceType"]) in SEARCHES_OF_TYPE:
+            _name_owner(resource, chart.identity.owner(subject_of(read.resource), read.fullUrl), chart.patient_id)
+        yield entry
+
+
+def _name_owner(resource: Json, owner: Owner, patient_id: str) -> None:
+    """A prefetched Patient has no fullUrl, so the hook call cannot work out from the file's references whose it is."""
+    if owner is Owner.UNKNOWN:
+        return
+    subject = resource["subject"] if "subject" in resource else resource["patient"]
+    subject["reference"] = f"Patient/{patient_id}" if owner is Owner.THIS_PATIENT else f"Patient/not-{patient_id}"
 
 
 def _recency(encounter: Json) -> tuple[bool, str]:
     period = encounter.get("period")
-    return encounter.get("status") == "in-progress", str(period.get("start", "")) if isinstance(period, dict) else ""
+    start = period.get("start", "") if isinstance(period, dict) else ""
+    return encounter.get("status") == "in-progress", str(start)
 
 
 def _searches(by_type: dict[str, list[Json]], chart: Chart, templates: Mapping[str, str]) -> Iterator[tuple[str, Json]]:
@@ -101,7 +102,9 @@ def _searches(by_type: dict[str, list[Json]], chart: Chart, templates: Mapping[s
         if key in SEARCHES and key in chart.completeness:
             kind = SEARCHES[key].resource_type
             entries = results.get(key, by_type.get(kind, []))
-            bundle = searchset(entries + by_type.get("Medication", []) * kind.startswith("Medication"))
+            if kind.startswith("Medication"):
+                entries = entries + by_type.get("Medication", [])
+            bundle = searchset(entries)
             if not chart.whole(key) or kind in chart.damaged:
                 bundle["link"] = [{"relation": "next", "url": "urn:heartcard:demo:not-in-the-file"}]
             yield key, bundle

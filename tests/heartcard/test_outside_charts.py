@@ -22,7 +22,7 @@ def load(path):
 
 
 def by_question(*chart, **options):
-    return {each["question"]: each for each in heartcard.assess(*chart, **options)["assessments"]}
+    return {assessed["question"]: assessed for assessed in heartcard.assess(*chart, **options)["assessments"]}
 
 
 def test_every_file_is_read_or_refused_in_one_line(samples, capsys, caplog):

@@ -75,10 +75,10 @@ def agree(export, as_of, tmp_path, most=None):
     rows = {(row["patient"], row["question"]): row for row in parquet.read_table(out).to_pylist()}
     compared = 0
     for patient_id in sorted({patient_id for patient_id, _ in rows})[:most]:
-        for said in heartcard.assess(export, as_of=as_of, patient=patient_id)["assessments"]:
-            row = rows[patient_id, said["question"]]
-            assert row["status"] == said["status"]
-            for key, fact in said.get("facts", {}).items():
+        for assessed in heartcard.assess(export, as_of=as_of, patient=patient_id)["assessments"]:
+            row = rows[patient_id, assessed["question"]]
+            assert row["status"] == assessed["status"]
+            for key, fact in assessed.get("facts", {}).items():
                 if row.get(column := fact_column(default_catalog(), key)[0]) is not None:
                     assert row[column] == fact["value"]
                     compared += 1
@@ -98,7 +98,7 @@ def test_outside_exports_agree_with_assess(outside, name, tmp_path):
 
 def test_names_order_compression_and_the_division_of_work_change_nothing(export, tmp_path, monkeypatch):
     expected = table("batch", export, *HF)
-    lines = [json.dumps(each, ensure_ascii=False).encode() for each in clinic()]
+    lines = [json.dumps(resource, ensure_ascii=False).encode() for resource in clinic()]
     random.Random(0).shuffle(lines)
     (other := tmp_path / "other").mkdir()
     (other / "7").write_bytes(gzip.compress(b"\n".join(lines[:30])))
@@ -195,7 +195,7 @@ def test_another_table_is_not_replaced(export, capsys):
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_leaves_no_file(tmp_path, how):
-    chart = "".join(json.dumps(each) + "\n" for each in heart_failure_chart())
+    chart = "".join(json.dumps(resource) + "\n" for resource in heart_failure_chart())
     (export := tmp_path / "export.ndjson").write_text("".join(chart.replace('p"', f'{n}"') for n in range(3000)))
     out = tmp_path / "out"
     with subprocess.Popen(
@@ -233,9 +233,9 @@ def test_lists_that_a_site_lacks_and_an_identifier_that_nobody_has_are_told(tmp_
     (site := tmp_path / "site.toml").write_text('searches.off = ["devices"]')
     export = write_export(tmp_path / "export", of("a", heart_failure_chart()))
     table("batch", export, *HF, "--config", str(site), "--identifier", "urn:none")
-    said = capsys.readouterr()
-    assert ["searches.off" in line for line in said.err.splitlines() if "Device" in line] == [True]
-    assert "1 rows have no identifier" in said.out
+    printed = capsys.readouterr()
+    assert ["searches.off" in line for line in printed.err.splitlines() if "Device" in line] == [True]
+    assert "1 rows have no identifier" in printed.out
 
 
 def test_a_worklist_says_what_an_action_hangs_on(tmp_path):
