@@ -38,10 +38,13 @@ def candidates_in(
 ) -> tuple[list[Candidate], list[Candidate]]:
     """The dated results in the window, and the undated. `latest_only` skips those that cannot be the latest."""
     definition = records.catalog.definitions[name]
-    start = _counts_from(records, definition, window)
+    is_stated = isinstance(definition, Category) and name in records.mentions
+    if name not in records.results and not is_stated:
+        return [], []
     sources = [_observed(records, definition, result) for result in records.results.get(name, ())]
-    if isinstance(definition, Category) and name in records.mentions:
+    if is_stated:
         sources.append(_stated_by_codes(records, name, window))
+    start = _counts_from(records, definition, window)
     dated, undated = [], []
     oldest_needed = start
     for source in sources:
