@@ -19,8 +19,6 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     import json
 
-    import msgspec
-
     from fhir_mapping.times import iso
     from heartcard.api import assess_sources
     from heartcard.settings import load_setup
@@ -29,7 +27,7 @@ def run(arguments: Namespace) -> int:
     assessor = load_setup(arguments.config, replicas=arguments.simulated).assessor
     answer = assess_sources(assessor, arguments.chart, arguments.as_of, arguments.discharge, arguments.patient)
     if arguments.json:
-        print(json.dumps(msgspec.to_builtins(answer.as_json()), indent=2))
+        print(json.dumps(answer.as_json(), indent=2))
     else:
         heading = f"Patient {ascii(answer.patient)[1:-1]}, as of {iso(int(answer.moment.time))}"
         print(heading, *(as_text(assessment, assessor) for assessment in answer.assessments), sep="\n\n")
