@@ -63,11 +63,11 @@ class Rejection(Figures, kw_only=True):
     accuracy: float | None
 
 
-def accuracy(risks: Floats, outcome: Outcome, rivals: Mapping[str, Floats]) -> Accuracy:
+def accuracy(risks: Floats, outcome: Outcome, comparator_scores: Mapping[str, Floats]) -> Accuracy:
     """`risks` is [rounds, patients]. Rounds are never pooled: each is measured by itself, and the measures averaged."""
     status = outcome.status
     auc = Auc.of(risks, status)
-    differences = {name: auc.against(Auc.of(scores, status)) for name, scores in rivals.items()}
+    differences = {name: auc.against(Auc.of(scores, status)) for name, scores in comparator_scores.items()}
     concordance = [metrics.c_index(round_risks, outcome) for round_risks in risks]
     return Accuracy(
         patients=risks.shape[1],

@@ -72,8 +72,8 @@ class Study:
     cohort: Cohort
     fitted: Fitted
     unseen: HeldOutPredictions
-    rivals: dict[str, Floats]
-    """The comparators' scores for the unseen patients."""
+    comparator_scores: dict[str, Floats]
+    """For the unseen patients."""
     metrics: Metrics
 
     @property
@@ -93,9 +93,9 @@ def conclude(
     sample, rows = cohort.sample, held_out.rows
     outcome = sample.outcome[rows]
     status, risks = outcome.status, held_out.risks[SELECTED][:, :, -1]
-    rivals = {comparator.name: comparator.scores[rows] for comparator in comparators}
+    comparator_scores = {comparator.name: comparator.scores[rows] for comparator in comparators}
     selected = Selected(
-        **asdict(performance.accuracy(risks, outcome, rivals)),
+        **asdict(performance.accuracy(risks, outcome, comparator_scores)),
         learner=fitted.winner,
         settings=dict(fitted.predictor.settings),
         inputs=[sample.variables[at].key for at in fitted.predictor.columns],
@@ -105,11 +105,13 @@ def conclude(
     for at, horizon in enumerate(outcome.horizons[:-1]):
         sooner, given = replace(outcome, horizons=(horizon,)), held_out.risks[SELECTED][:, :, at]
         if horizon and not np.isnan(given).any() and sooner.status.rarer_count >= performance.FEWEST_TO_JUDGE:
-            earlier[horizon] = performance.accuracy(given, sooner, rivals)
+            earlier[horizon] = performance.accuracy(given, sooner, comparator_scores)
     # The other learners are also set against the first, which a spec lists as its reference.
     reference = {spec.learners[0]: held_out.risks[spec.learners[0]][:, :, -1]}
     learners = {
-        name: performance.accuracy(held_out.risks[name][:, :, -1], outcome, rivals | (reference if at else {}))
+        name: performance.accuracy(
+            held_out.risks[name][:, :, -1], outcome, comparator_scores | (reference if at else {})
+        )
         for at, name in enumerate(spec.learners)
     }
     reject = {
@@ -141,8 +143,8 @@ def conclude(
         learners=learners,
         comparators={
             comparator.name: ComparatorFigures(
-                auc=Auc.of(rivals[comparator.name], status).interval,
-                c_index=c_index(rivals[comparator.name], outcome),
+                auc=Auc.of(comparator_scores[comparator.name], status).interval,
+                c_index=c_index(comparator_scores[comparator.name], outcome),
                 note=comparator.note,
             )
             for comparator in comparators
@@ -156,4 +158,4 @@ def conclude(
         flow=[*cohort.flow, ("Held out and predicted", len(rows))],
         notes=cohort.notes,
     )
-    return Study(spec, cohort, fitted, held_out, rivals, metrics)
+    return Study(spec, cohort, fitted, held_out, comparator_scores, metrics)

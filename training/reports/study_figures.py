@@ -31,7 +31,7 @@ def draw_all(study: Study) -> dict[str, str]:
     leading = [keys.index(entry.input) for entry in used[:_LEADING_INPUTS]]
     with rc_context(figures.STYLE):
         drawn = {
-            "roc": figures.roc({"This model": study.risks, **study.rivals}, status),
+            "roc": figures.roc({"This model": study.risks, **study.comparator_scores}, status),
             "calibration": figures.calibration(study.risks, status),
             "decision": figures.decision_curve(study.risks, status),
             "rejection": figures.error_by_rejection(study.risks, status),

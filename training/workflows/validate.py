@@ -113,19 +113,21 @@ def judge_package(
     predictions: Predictions,
     cohort: Cohort,
     spec: Spec,
-    rivals: list[Predictions],
+    comparators: list[Predictions],
     fitted_on_these: FittedOnThese,
     decisions: Integers | None = None,
 ) -> PackageValidation:
     manifest, rows = predictions.manifest, predictions.among(cohort.judged)
     outcome = cohort.everything.outcome[rows]
     status, against = outcome.status, {}
-    for rival in rivals:
-        both = rival.among(rows)
+    for comparator in comparators:
+        both = comparator.among(rows)
         shared = cohort.everything.outcome[both].status
-        if rival is not predictions and shared.rarer_count >= FEWEST_TO_JUDGE:
-            difference, p_value = Auc.of(predictions.scores[both], shared).against(Auc.of(rival.scores[both], shared))
-            against[_name(rival.manifest)] = Difference(auc=difference, p_value=p_value)
+        if comparator is not predictions and shared.rarer_count >= FEWEST_TO_JUDGE:
+            difference, p_value = Auc.of(predictions.scores[both], shared).against(
+                Auc.of(comparator.scores[both], shared)
+            )
+            against[_name(comparator.manifest)] = Difference(auc=difference, p_value=p_value)
     result = PackageValidation(
         id=manifest.id,
         version=manifest.version,
