@@ -26,7 +26,8 @@ def procedure_scope(facts: Facts, name: str, label: str, days: int, indication: 
     if _is_planned(facts, name, done):
         return Scope("in", event=Event(label, None, planned=True))
 
-    if lately.ruled_out and (plan := facts.unread_plan(name)):
+    plan = facts.unread_plan(name) if lately.ruled_out else None
+    if plan:
         why = "the orders could not be read, so it may be planned"
         return Scope("hidden" if facts[indication].value else "undetermined", why, str(plan))
     has_vague_entry = lately.source and lately.reason is Missing.UNMAPPED

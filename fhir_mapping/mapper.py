@@ -76,6 +76,10 @@ class Facts:
             fact = self.used[key] = self._by_selector(name, selector) if selector else self.select(name, self._now)
         return fact
 
+    def at(self, name: str, selector: str) -> Fact:
+        """`facts.at("creatinine", "baseline")` is `facts["creatinine@baseline"]`."""
+        return self[str(FactKey(name, selector))]
+
     def continuing(self, drug: str, until: float) -> Fact:
         """Whether a drug is ordered to go on outside hospital until then. On record as `<drug>@continuing`."""
         return self._record(FactKey(drug, "continuing"), self.drugs.continuing(drug, until))

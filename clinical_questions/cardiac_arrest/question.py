@@ -26,7 +26,7 @@ def review(case: Case, estimate: Estimate) -> Estimate:
         return declined(estimate, Reason(code="outcome-known"))
     # The wait counts from the return of circulation, and starts again with another arrest.
     resuscitation = 60 * float(case.facts["resuscitation_minutes@event"].value or 0)
-    again = any(case.facts[f"{name}@3d"].value for name in ("cardiac_arrest", "cpr"))
+    again = case.facts["cardiac_arrest@3d"].value or case.facts["cpr@3d"].value
     if case.elapsed - resuscitation < NO_PROGNOSIS_BEFORE or again:
         return declined(estimate, Reason(code="too-early"))
     return estimate

@@ -21,6 +21,7 @@ from clinical_questions.rules.clauses import AnyOf, Clause, FirstOf, Surely
 from clinical_questions.rules.readings import Dated, Found, Fresh, Is, Lacking, Measured, Suspected, Unmeasured
 from clinical_questions.rules.rule import Remark, Rule, Suggestion
 from clinical_questions.rules.terms import AT_DISCHARGE, MAY_BE_PREGNANT, PALLIATIVE
+from fhir_mapping.fact_key import FactKey
 
 _LAST_YEAR = Fresh(365, 365)
 _LVEF_LOW = Measured("lvef", "<=", LOW_LVEF, _LAST_YEAR)
@@ -46,8 +47,8 @@ _DEVICE_CAUTIONS = (
 
 def _short_of_therapy(then: str) -> Clause:
     """A drug that cannot be taken need not be waited for."""
-    beta_blocker = ~Found(f"beta_blocker@{then}") & ~CANNOT_TAKE_BETA_BLOCKER
-    return beta_blocker | (~Found(f"acei_or_arb@{then}") & ~CANNOT_TAKE_RASI)
+    beta_blocker = ~Found(str(FactKey("beta_blocker", then))) & ~CANNOT_TAKE_BETA_BLOCKER
+    return beta_blocker | (~Found(str(FactKey("acei_or_arb", then))) & ~CANNOT_TAKE_RASI)
 
 
 _ON_THERAPY = ((ON_BETA_BLOCKER | CANNOT_TAKE_BETA_BLOCKER) & (ON_RASI | CANNOT_TAKE_RASI)).named(
@@ -117,7 +118,7 @@ _SIGN_OF_ARRHYTHMIA = (
 
 
 def _infarction_near(event: str, days: int, reading: type[Found] = Found) -> Clause:
-    return reading(f"myocardial_infarction@{days}d-around:{event}")
+    return reading(str(FactKey("myocardial_infarction", f"{days}d-around:{event}")))
 
 
 _INFARCTION_AT_THE_TIME = Surely(

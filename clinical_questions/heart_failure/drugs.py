@@ -29,6 +29,7 @@ from clinical_questions.rules.clauses import AnyOf, Clause, Surely
 from clinical_questions.rules.readings import Found, Is, Measured, Sign, Suspected, Taking
 from clinical_questions.rules.rule import Remark, Rule, Suggestion
 from clinical_questions.rules.terms import AT_DISCHARGE, BLOOD_TEST, MAY_BE_PREGNANT, PALLIATIVE, VITAL_SIGN
+from fhir_mapping.fact_key import FactKey
 
 
 def _propose(drug: str, name: str, why: str = "", due_now: Clause | bool = False) -> Suggestion:
@@ -37,9 +38,10 @@ def _propose(drug: str, name: str, why: str = "", due_now: Clause | bool = False
 
 
 def _not_tolerated(drug: str, name: str) -> tuple[Clause, Clause]:
+    allergy, stopped = str(FactKey(drug, "allergy")), str(FactKey(drug, "stopped"))
     return (
-        Found(f"{drug}@allergy", f"an allergy or intolerance to {name}", check="allergies"),
-        Found(f"{drug}@stopped", f"{name} is on hold, or was stopped for a reason", check=f"why {name} was stopped"),
+        Found(allergy, f"an allergy or intolerance to {name}", check="allergies"),
+        Found(stopped, f"{name} is on hold, or was stopped for a reason", check=f"why {name} was stopped"),
     )
 
 

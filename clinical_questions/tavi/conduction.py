@@ -4,6 +4,7 @@ from clinical_questions.assessment import Action, Finding
 from clinical_questions.phrases import capitalised, listed
 from clinical_questions.question import Case
 from clinical_questions.tavi import ecg
+from fhir_mapping.fact_key import FactKey
 
 _SOURCE = "ESC pacing guideline 2021"
 
@@ -14,7 +15,8 @@ def check(case: Case, in_index_stay: bool) -> None:
         case.findings.append(Finding(check="conduction", status="absent", text="Conduction: a pacemaker is in place."))
         return
     comparison = ecg.compare_with_baseline(facts)
-    values = case.stated(*(f"{name}@{when}" for name in comparison.lengthening for when in ("baseline", "after")))
+    intervals = [FactKey(name, when) for name in comparison.lengthening for when in ("baseline", "after")]
+    values = case.stated(*map(str, intervals))
     changes = ecg.conduction_changes(facts, comparison)
     blocks = ecg.blocks_for_pacing_review(facts, comparison)
 

@@ -47,14 +47,14 @@ def has_pacemaker(facts: Facts) -> bool:
 def compare_with_baseline(facts: Facts) -> EcgComparison:
     intervals = ["qrs_duration"] if _has_no_pr(facts) else list(_INTERVALS)
     return EcgComparison(
-        {name: _lengthening(facts[f"{name}@baseline"], facts[f"{name}@after"]) for name in intervals},
-        [name for name in _BRANCHES if facts[f"{name}@after"].value and not facts[f"{name}@baseline"].value],
+        {name: _lengthening(facts.at(name, "baseline"), facts.at(name, "after")) for name in intervals},
+        [name for name in _BRANCHES if facts.at(name, "after").value and not facts.at(name, "baseline").value],
     )
 
 
 def blocks_for_pacing_review(facts: Facts, comparison: EcgComparison) -> list[str]:
     """A passing block counts."""
-    blocks = [text for name, text in _BLOCKS.items() if facts[f"{name}@after"].value]
+    blocks = [text for name, text in _BLOCKS.items() if facts.at(name, "after").value]
     if _both_branches_newly_blocked(facts, comparison):
         blocks.append("both left and right bundle branch block")
     if _may_have_had_rbbb(facts) and _has_any_further_change(facts, comparison):
@@ -66,13 +66,13 @@ def conduction_changes(facts: Facts, comparison: EcgComparison) -> list[str]:
     """A new bundle branch block, an interval over 20 ms longer, or a very long one with nothing to compare it to."""
     changes = []
     for name in comparison.new_branch_blocks:
-        is_surely_new = facts[f"{name}@baseline"].value is False
+        is_surely_new = facts.at(name, "baseline").value is False
         changes.append(f"{'new' if is_surely_new else 'possibly new'} {_BRANCHES[name]}")
     for name, ms in comparison.lengthening.items():
         if _is_marked(ms):
             changes.append(f"{_INTERVALS[name]} longer by {ms:g} ms")
     for name, ms in comparison.lengthening.items():
-        latest = _ms(facts[f"{name}@after"])
+        latest = _ms(facts.at(name, "after"))
         if ms is None and latest > LBBB_LIMITS_MS[name]:
             changes.append(f"{_INTERVALS[name]} of {latest:g} ms with no earlier ECG to compare")
     return changes
@@ -92,7 +92,7 @@ def is_stable(facts: Facts, comparison: EcgComparison) -> bool:
 def reason_for_further_tests(facts: Facts, comparison: EcgComparison) -> str:
     """The guideline's row for an ambulatory ECG or an electrophysiology study. Empty if none is met."""
     has_new_lbbb = "lbbb" in comparison.new_branch_blocks
-    if has_new_lbbb and any(_ms(facts[f"{name}@after"]) > limit for name, limit in LBBB_LIMITS_MS.items()):
+    if has_new_lbbb and any(_ms(facts.at(name, "after")) > limit for name, limit in LBBB_LIMITS_MS.items()):
         return "with a new left bundle branch block and QRS over 150 ms or PR over 240 ms, tests should be considered"
     if _was_abnormal_before(facts) and any(map(_is_marked, comparison.lengthening.values())):
         return "with lengthening on top of an earlier conduction abnormality, tests may be considered"
@@ -104,7 +104,7 @@ def block_is_ruled_out(facts: Facts) -> bool:
     rhythm = facts["cardiac_rhythm@after"]
     if rhythm.source and rhythm.value not in ("sinus", "af", "flutter"):
         return False
-    return all(facts[f"{name}@after"].value is not None for name in _CODED)
+    return all(facts.at(name, "after").value is not None for name in _CODED)
 
 
 def _has_no_pr(facts: Facts) -> bool:
@@ -116,7 +116,7 @@ def _both_branches_newly_blocked(facts: Facts, comparison: EcgComparison) -> boo
     """An earlier right bundle branch block has a rule of its own."""
     if not comparison.new_branch_blocks:
         return False
-    return all(facts[f"{name}@after"].value for name in _BRANCHES) and not facts["rbbb@baseline"].value
+    return all(facts.at(name, "after").value for name in _BRANCHES) and not facts["rbbb@baseline"].value
 
 
 def _may_have_had_rbbb(facts: Facts) -> bool:
@@ -127,7 +127,7 @@ def _may_have_had_rbbb(facts: Facts) -> bool:
 def _has_any_further_change(facts: Facts, comparison: EcgComparison) -> bool:
     """Any lengthening counts here, however small, and even if it has passed."""
     lengthenings = [
-        _lengthening(facts[f"{name}@baseline"], facts[f"{name}@{when}"])
+        _lengthening(facts.at(name, "baseline"), facts.at(name, when))
         for name in comparison.lengthening
         for when in ("peak", "after")
     ]
@@ -144,9 +144,9 @@ def _is_still_lengthening(results: list[Fact]) -> bool:
 
 
 def _was_abnormal_before(facts: Facts) -> bool:
-    if any(_ms(facts[f"{name}@baseline"]) >= limit for name, limit in ABNORMAL_FROM_MS.items()):
+    if any(_ms(facts.at(name, "baseline")) >= limit for name, limit in ABNORMAL_FROM_MS.items()):
         return True
-    return any(facts[f"{name}@baseline"].value for name in _BRANCHES)
+    return any(facts.at(name, "baseline").value for name in _BRANCHES)
 
 
 def _lengthening(before: Fact, after: Fact) -> float | None:

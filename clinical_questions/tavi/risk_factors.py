@@ -129,10 +129,10 @@ def _result_that_counts(case: Case, factor: RiskFactor, name: str) -> str:
     """A recent abnormal value from before the TAVI stands until a newer one replaces it. A normal one does not."""
     if not factor.changes_with_tavi:
         return name
-    recent = f"{name}@30d"
+    recent = str(FactKey(name, "30d"))
     if case.planned or factor.abnormal[name](case.facts[recent], case.facts):
         return recent
-    return f"{name}@after"
+    return str(FactKey(name, "after"))
 
 
 def _report(case: Case, factor: RiskFactor, is_abnormal: dict[str, Truth]) -> None:

@@ -89,9 +89,10 @@ def _rule(rule: Rule, catalog: Catalog, is_off: bool) -> Iterator[str]:
     yield f"- **How it was checked:** {rule.checked}"
     if rule.own_limits:
         yield f"- **Our own limits:** {rule.own_limits}"
-    if examples := shipped_examples().examples.get(rule.id):
+    examples = shipped_examples().examples.get(rule.id, [])
+    if examples:
         yield "- **Examples:**"
-    for example in examples or ():
+    for example in examples:
         changes = _in_words(example.given, catalog) or "no change"
         yield f"  - {capitalised(changes)}{', at discharge' if example.discharge else ''} → gets {example.gets}"
 

@@ -5,6 +5,7 @@ import pytest
 from clinical_questions.tavi import ecg
 from fhir_mapping.catalog.catalog import default_catalog
 from fhir_mapping.fact import NOT_FETCHED, Fact
+from fhir_mapping.fact_key import FactKey
 from fhir_mapping.mapper import Facts
 from fhir_mapping.timeline import Moment
 from tests.charts import *
@@ -16,7 +17,7 @@ RBBB_WITH_CHANGE = "earlier right bundle branch block with a further change"
 def ecgs(qrs=(96, 96), pr=(170, 170), lbbb=NEVER, rbbb=NEVER, av_block=False, rhythm="sinus", peak_qrs=None):
     values = {"high_degree_av_block@after": av_block, "qrs_duration@peak": peak_qrs, "cardiac_rhythm@after": rhythm}
     for name, (before, after) in {"qrs_duration": qrs, "pr_interval": pr, "lbbb": lbbb, "rbbb": rbbb}.items():
-        values |= {f"{name}@baseline": before, f"{name}@after": after}
+        values |= {str(FactKey(name, "baseline")): before, str(FactKey(name, "after")): after}
     known = {
         key: NOT_FETCHED if value is None else Fact(value, source="Observation/1") for key, value in values.items()
     }
