@@ -2,12 +2,16 @@
 
 import asyncio
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from itertools import count
 from typing import TypeVar
 
 import msgspec
+from msgspec import Raw, Struct
 
+from fhir_mapping.fhir.resources import Junk
 from heartcard_support.errors import InputError
 
 MAX_BODY_BYTES = 32 * 2**20
@@ -59,11 +63,14 @@ def inflated(body: bytes, encoding: str) -> bytes:
 
 def decoded(decode: Callable[[bytes], T], body: bytes, what: str) -> T:
     """msgspec's messages give a path and a type, never a value."""
-    # Tiny values take many times their size in memory. Each takes two bytes or more, so a small body needs no count.
-    if len(body) > 2 * MAX_VALUES and (body.count(b",") > MAX_VALUES or body.count(b'"resource"') > MAX_RESOURCES):
-        raise Refusal("too-long", f"The body holds more than {MAX_RESOURCES:,} resources or {MAX_VALUES:,} values")
+    body = body.removeprefix(b"\xef\xbb\xbf")
     try:
-        return _from_deeper(80, decode, body.removeprefix(b"\xef\xbb\xbf"))
+        if len(body) > HEAVY_BYTES:
+            _check_counts(body)
+        return _from_deeper(80, decode, body)
+    except _TooMany:
+        limits = f"{MAX_RESOURCES:,} resources or {MAX_VALUES:,} values"
+        raise Refusal("too-long", f"The body holds more than {limits}") from None
     except msgspec.ValidationError as error:
         raise Refusal("invalid", f"Not {what}: {error}") from None
     except msgspec.DecodeError as error:
@@ -77,3 +84,43 @@ def decoded(decode: Callable[[bytes], T], body: bytes, what: str) -> T:
 def _from_deeper(frames: int, decode: Callable[[bytes], T], body: bytes) -> T:
     """The stack limits nesting. Elements are decoded again further down it, and what passes here must pass there."""
     return _from_deeper(frames - 1, decode, body) if frames else decode(body)
+
+
+def _check_counts(body: bytes) -> None:
+    """Tiny values take hundreds of times their size in memory, and msgspec checks a length only once all are built."""
+    objects = body.count(b"{")
+    # Each value follows a comma or an opening bracket, and takes two bytes or more.
+    if len(body) > 2 * MAX_VALUES and objects + body.count(b"[") + body.count(b",") > MAX_VALUES:
+        raise _TooMany
+    if objects > MAX_RESOURCES:
+        _resources_met.set(count(1))
+        _count_resources(body)
+
+
+class _TooMany(Exception):
+    """No ValueError, which msgspec would turn into an error of its own."""
+
+
+class _CountedResource(Struct, gc=False):
+    """A resource or a hook call, with only the places that hold other resources. Decoding one counts it."""
+
+    entry: "list[_Holder | Junk] | dict[str, Raw] | str | float | bool | None" = None
+    prefetch: "dict[str, _CountedResource | Junk] | Junk" = None
+    context: "_Holder | Junk" = None
+
+    def __post_init__(self) -> None:
+        if next(_resources_met.get()) > MAX_RESOURCES:
+            raise _TooMany
+
+
+class _Holder(Struct, gc=False):
+    """A Bundle's entry, or a hook's context."""
+
+    resource: _CountedResource | Junk = None
+    draftOrders: _CountedResource | Junk = None
+
+
+_resources_met = ContextVar[Iterator[int]]("resources_met")
+_count_resources = msgspec.json.Decoder(
+    list[_CountedResource | Junk] | _CountedResource | str | float | bool | None
+).decode_lines

@@ -175,11 +175,27 @@ def test_a_body_may_be_compressed_or_begin_with_a_byte_order_mark():
         (lambda: b"{}", "br", 415),
         (lambda: iter([b" " * 2**20] * 33), "", 413),
         (lambda: b"[" + b"1," * 2_500_001 + b"1]", "", 413),
-        (lambda: b'{"resource":{}},'.ljust(60) * 100_001, "", 413),
+        (lambda: b"[" + (b"[" * 500 + b"]" * 500 + b",") * 5_001 + b"1]", "", 413),
     ],
 )
 def test_limits(body, encoding, status):
     assert post(body(), **{"Content-Encoding": encoding}).status_code == status
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "resource", "after"),
+    [
+        (f"/cds-services/{VIEW}", b'{"prefetch":{"conditions":{"entry":[', b'{"resource":{}},', b"1]}}}"),
+        (f"/cds-services/{VIEW}", b'{"context":{"draftOrders":{"entry":[', b'{"\\u0072esource":{}},', b"1]}}}"),
+        ("/assess", b'{"entry":[', b'{"resource":{}},', b'1],"entry":null}'),
+        ("/assess", b"[", b"{},", b"{}]"),
+        ("/assess", b"", b"{}\n", b""),
+    ],
+    ids=["prefetch", "escaped key", "repeated key", "array", "ndjson"],
+)
+def test_resources_are_counted_however_they_are_written(path, before, resource, after):
+    bodies = [before + resource.rjust(20) * count + after for count in (99_990, 100_001)]
+    assert [all_on().post(path, content=body).status_code for body in bodies] == [400, 413]
 
 
 def test_nesting_is_refused_or_harmless_at_every_depth():
