@@ -52,13 +52,13 @@ def message(kind="ADT^A16", control="c1", mrn="p", visit="v1", msh=(), pid=(), p
 
 def fields(text, name):
     """Of each segment with that name, by HL7's numbers."""
-    split = [each.split("|") for each in text.split("\r") if each.startswith(name)]
-    return [defaultdict(str, enumerate(each, name == "MSH")) for each in split]
+    split = [written.split("|") for written in text.split("\r") if written.startswith(name)]
+    return [defaultdict(str, enumerate(values, name == "MSH")) for values in split]
 
 
 def observed(oru):
     """The first value under each code."""
-    return {each[3].split("^")[0]: each[5] for each in reversed(fields(oru, "OBX"))}
+    return {obx[3].split("^")[0]: obx[5] for obx in reversed(fields(oru, "OBX"))}
 
 
 def chart_of(name, resources=None, mrn=None):
@@ -133,7 +133,7 @@ def serving(site, *arguments, log=None):
     environment = os.environ | {"HEARTCARD_API_KEY": KEY}
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment) as process:
         try:
-            process.port = next(int(each.split()[-1]) for each in process.stdout if "MLLP" in each)
+            process.port = next(int(printed.split()[-1]) for printed in process.stdout if "MLLP" in printed)
             yield process
         finally:
             process.terminate()
@@ -149,18 +149,18 @@ def ordeal(folder, count, kills, patients=10, workers=1, log=None):
     charts = [chart_of(f"m{n}", heart_failure_chart(**healthy if n % 2 else {})) for n in range(patients)]
     pending = [message(f"ADT^A{(16, 3)[n % 3 == 0]:02}", f"t{n}", f"m{n % patients}", f"v{n}") for n in range(count)]
     codes, results = defaultdict(list), defaultdict(list)
-    with medplum([each for chart in charts for each in chart]) as hospital:
+    with medplum([resource for chart in charts for resource in chart]) as hospital:
         site = site_file(folder, hospital.base, hospital.send_to, "timeout_seconds = 2")
 
         def send(port, messages, **kill):
-            replies = [fields(each, "MSA")[0] for each in hospital("send", port=port, messages=messages, **kill)]
+            replies = [fields(reply, "MSA")[0] for reply in hospital("send", port=port, messages=messages, **kill)]
             for reply in replies:
                 codes[reply[2]].append(reply[1])
             return len(replies)
 
         def arrived():
-            for each in hospital("received"):
-                results[fields(each, "OBR")[0][20]].append(each)
+            for oru in hospital("received"):
+                results[fields(oru, "OBR")[0][20]].append(oru)
             return len(results)
 
         share, sent = count // (kills + 1), 0
@@ -197,9 +197,9 @@ def _nothing_open():
 
 def check_ordeal(count, codes, results):
     assert codes.keys() == results.keys() == {f"t{n}" for n in range(count)}
-    assert {code for each in codes.values() for code in each} == {"AA"}
-    assert all(len(set(each)) == 1 for each in results.values()), "a repeat differs from the first"
-    assert len({fields(each[0], "MSH")[0][10] for each in results.values()}) == count
+    assert {code for answers in codes.values() for code in answers} == {"AA"}
+    assert all(len(set(copies)) == 1 for copies in results.values()), "a repeat differs from the first"
+    assert len({fields(copies[0], "MSH")[0][10] for copies in results.values()}) == count
     for n in range(count):
-        said = observed(results[f"t{n}"][0])
-        assert said.get("heart-failure.maggic.death_365") == (None if n % 2 else "^24.8"), said
+        values = observed(results[f"t{n}"][0])
+        assert values.get("heart-failure.maggic.death_365") == (None if n % 2 else "^24.8"), values

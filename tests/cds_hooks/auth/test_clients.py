@@ -135,10 +135,13 @@ def test_clients_and_tenants_are_kept_apart(client):
     for stranger in ({"Authorization": "Bearer other"}, {}, signed(path, tenant="south")):
         assert send_feedback(client, item, headers=stranger).status_code == 404
     # Epic's audience for feedback is the service's.
-    assert [send_feedback(client, item, headers=signed(each)).status_code for each in (path, f"/{VIEW}")] == [200, 200]
+    assert [send_feedback(client, item, headers=signed(audience)).status_code for audience in (path, f"/{VIEW}")] == [
+        200,
+        200,
+    ]
     assert send(client, request, headers=signed(f"/{VIEW}")) == []
     assert send(client, request, headers={"Authorization": "Bearer other"})[0]["indicator"] == "warning"
-    assert [each.client for each in read_all(client.server.store.engine)] == ["ehr/north", "ehr/north", "engine"]
+    assert [row.client for row in read_all(client.server.store.engine)] == ["ehr/north", "ehr/north", "engine"]
 
 
 def test_a_token_that_cannot_be_checked_for_replay_gets_no_figure(published):
@@ -200,12 +203,15 @@ def test_so_does_a_bad_address(given):
 def test_cors_is_by_allow_list_and_covers_errors():
     origin, client = "https://ehr.example", client_for(cors_origins=("https://ehr.example",))
     del client.headers["Authorization"]
-    asked = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization,content-type"}
+    preflight = {
+        "Access-Control-Request-Method": "POST",
+        "Access-Control-Request-Headers": "authorization,content-type",
+    }
     for path in ("", f"/{VIEW}", f"/{VIEW}/feedback"):
-        assert client.options(f"/cds-services{path}", headers=asked | {"Origin": origin}).status_code == 200
+        assert client.options(f"/cds-services{path}", headers=preflight | {"Origin": origin}).status_code == 200
     replies = [
-        each.get("/cds-services", headers={"Origin": page})
-        for each, page in ((client, origin), (client, "https://other.example"), (default_client(), origin))
+        caller.get("/cds-services", headers={"Origin": page})
+        for caller, page in ((client, origin), (client, "https://other.example"), (default_client(), origin))
     ]
     assert [reply.headers.get("access-control-allow-origin") for reply in replies] == [origin, None, None]
     assert replies[0].status_code == 401

@@ -97,7 +97,7 @@ def test_nothing_is_contacted_without_a_configured_base_and_a_token(client, fhir
         (client, asking(fhir, bare=True) | {"fhirAuthorization": {"access_token": "a\r\nX-Other: b"}}),
         (client, asking(fhir, bare=True) | {"context": {"userId": "Practitioner/1", "patientId": "p,q&_id=r"}}),
     ]
-    assert [each.post(f"/cds-services/{VIEW}", json=request).status_code for each, request in spoiled] == [412] * 6
+    assert [caller.post(f"/cds-services/{VIEW}", json=request).status_code for caller, request in spoiled] == [412] * 6
     assert not fhir.seen + other.seen
 
 

@@ -22,7 +22,7 @@ def test_waiting_calls_begin_in_order_and_the_loop_turns_between_them():
     async def surge():
         endpoint = Gate(Anybody(), None, deadline_seconds=1, max_calls=3).guarded("hook", handler)
         requests = [Request({"type": "http", "path": path, "headers": []}, whole_body) for path in "abcde"]
-        return [each.status_code for each in await asyncio.gather(*map(endpoint, requests))]
+        return [response.status_code for response in await asyncio.gather(*map(endpoint, requests))]
 
     # The first is over before the others arrive. Three may then wait.
     assert asyncio.run(surge()) == [200, 200, 200, 200, 503]

@@ -25,7 +25,7 @@ from tests.hooks import *
 
 pytestmark = pytest.mark.slow
 
-SERVICE_OF = {each.hook: name for name, each in services.SERVICES.items()}
+SERVICE_OF = {service.hook: name for name, service in services.SERVICES.items()}
 ODD = [
     None,
     True,
@@ -60,13 +60,13 @@ def post(body, service=VIEW, **headers):
 
 
 def demo_requests():
-    return [request_for(each.resources, SERVICE_OF[each.hook]) for each in demo_patients(default_catalog()).values()]
+    return [request_for(story.resources, SERVICE_OF[story.hook]) for story in demo_patients(default_catalog()).values()]
 
 
 def places(value):
-    for key, inner in list(
-        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    ):
+    if not isinstance(value, dict | list):
+        return
+    for key, inner in list(value.items() if isinstance(value, dict) else enumerate(value)):
         yield value, key
         yield from places(inner)
 
@@ -102,9 +102,11 @@ def mutate_and_send(requests, rounds):
 
 
 def test_every_demo_card_is_well_formed_and_can_be_reproduced():
-    received = [card for each in demo_requests() for card in check(post(json.dumps(each), SERVICE_OF[each["hook"]]))]
+    received = [
+        card for request in demo_requests() for card in check(post(json.dumps(request), SERVICE_OF[request["hook"]]))
+    ]
     assert len({card["source"]["topic"]["code"] for card in received}) == 4
-    for suggestion in (each for card in received for each in card.get("suggestions", ())):
+    for suggestion in (offered for card in received for offered in card.get("suggestions", ())):
         (action,) = suggestion["actions"]
         ServiceRequest.model_validate(action["resource"])
     server = all_on().server
@@ -198,11 +200,13 @@ def test_resources_are_counted_however_they_are_written(path, before, resource, 
     assert [all_on().post(path, content=body).status_code for body in bodies] == [400, 413]
 
 
+def nested(depth):
+    return "[" * depth + "]" * depth
+
+
 def test_nesting_is_refused_or_harmless_at_every_depth():
     body = json.dumps(request_for(heart_failure_chart())).replace('"code": {', '"code": {"extension": DEEP, ')
-    statuses = {
-        depth: post(body.replace("DEEP", "[" * depth + "]" * depth)) for depth in (500, *range(800, 1000, 9), 50_000)
-    }
+    statuses = {depth: post(body.replace("DEEP", nested(depth))) for depth in (500, *range(800, 1000, 9), 50_000)}
     assert all(check(response) or response.status_code == 400 for response in statuses.values())
     assert (statuses[500].status_code, statuses[50_000].status_code) == (200, 400)
 
@@ -230,4 +234,4 @@ def test_a_card_that_cannot_be_drawn_costs_no_other(monkeypatch):
 
 def test_a_wrong_path_or_method_is_an_operation_outcome():
     replies = [all_on().get(path) for path in ("/nowhere", f"/cds-services/{VIEW}")]
-    assert [(each.status_code, check(each)) for each in replies] == [(404, []), (405, [])]
+    assert [(reply.status_code, check(reply)) for reply in replies] == [(404, []), (405, [])]

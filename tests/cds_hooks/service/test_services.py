@@ -19,7 +19,7 @@ def diagnostics(response):
 
 
 def test_discovery_offers_the_order_service_only_with_its_setting():
-    hooks = {each["id"]: each["hook"] for each in default_client().get("/cds-services").json()["services"]}
+    hooks = {offered["id"]: offered["hook"] for offered in default_client().get("/cds-services").json()["services"]}
     assert hooks == {
         "heartcard-patient-view": "patient-view",
         "heartcard-discharge": "encounter-discharge",
@@ -106,7 +106,7 @@ def test_every_state_of_a_prefetch_is_kept_apart(answer, state):
 
 
 def test_a_diagnosis_that_strays_among_the_results_leaves_its_fact_open():
-    chart = [each for each in CHART if each.get("code", {}).get("coding", [{}])[0].get("code") != DIABETES]
+    chart = [resource for resource in CHART if resource.get("code", {}).get("coding", [{}])[0].get("code") != DIABETES]
     assert assessment(cards(chart)["heart-failure"])["facts"]["diabetes"]["value"] is False
     facts = assessment(cards(chart, laboratory=bundle(condition(DIABETES)))["heart-failure"])["facts"]
     assert (facts["diabetes"]["reason"], facts["creatinine"]["reason"]) == ("unreadable", "not-fetched")

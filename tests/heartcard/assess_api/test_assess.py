@@ -39,18 +39,20 @@ def risk_assessments(resources, client=None, **parameters):
     answer = post(resources, client, format="fhir", **parameters)
     Bundle.model_validate(answer)
     found = [entry["resource"] for entry in answer["entry"] if entry["resource"]["resourceType"] == "RiskAssessment"]
-    return {each.get("method", each["code"])["coding"][0]["code"]: each for each in found}
+    return {resource.get("method", resource["code"])["coding"][0]["code"]: resource for resource in found}
 
 
 def by_question(answer):
-    return {each["question"]: each for each in answer["assessments"]}
+    return {assessed["question"]: assessed for assessed in answer["assessments"]}
 
 
 @pytest.mark.parametrize("discharge", [False, True])
 @pytest.mark.parametrize("chart", [heart_failure_chart(), arrest_chart(days=1)])
 def test_the_json_is_that_of_the_command_with_silent_questions_marked(chart, discharge):
     answer = post(chart, as_of=ago(), discharge=discharge)
-    assert {name for name, each in by_question(answer).items() if each.pop("silent", False)} == {"cardiac-arrest"}
+    assert {name for name, assessed in by_question(answer).items() if assessed.pop("silent", False)} == {
+        "cardiac-arrest"
+    }
     assert answer == heartcard.assess(bundle(*chart), as_of=ago(), discharge=discharge)
 
 
@@ -60,7 +62,7 @@ def test_the_json_is_that_of_the_command_with_silent_questions_marked(chart, dis
         ({"Content-Type": "text/plain"}, json.dumps(CHART).encode()),
         ({"Content-Type": "application/x-www-form-urlencoded"}, b"\xef\xbb\xbf" + json.dumps(CHART, indent=1).encode()),
         ({"Content-Encoding": "gzip"}, gzip.compress(json.dumps(CHART).encode())),
-        ({}, "\r\n".join(json.dumps(each["resource"]) for each in CHART["entry"]).encode()),
+        ({}, "\r\n".join(json.dumps(entry["resource"]) for entry in CHART["entry"]).encode()),
     ],
     ids=["text", "form", "gzip", "ndjson"],
 )
@@ -109,7 +111,7 @@ def test_it_needs_a_credential_and_is_recorded():
         (row,) = read_all(client.server.store.engine)
         assert (row.source, row.patient, row.card, row.assessment) == ("assess", "p", None, answer["assessments"][0])
         post(arrest_chart(), client)
-        silent = {each.question: each.silent for each in read_all(client.server.store.engine)}
+        silent = {row.question: row.silent for row in read_all(client.server.store.engine)}
         assert silent == {"heart-failure": False, "cardiac-arrest": True}
 
 
@@ -118,7 +120,7 @@ def test_an_exact_risk_is_a_percentage_over_its_horizon():
     assert (response.headers["content-type"], response.json()["resourceType"]) == ("application/fhir+json", "Bundle")
     maggic = risk_assessments(heart_failure_chart(), as_of=(today := ago()[:10]))["maggic"]
     assert (maggic["status"], maggic["subject"]) == ("final", {"reference": "Patient/p"})
-    assert [each["probabilityDecimal"] for each in maggic["prediction"]] == [24.8, 52.3]
+    assert [prediction["probabilityDecimal"] for prediction in maggic["prediction"]] == [24.8, 52.3]
     assert maggic["prediction"][0]["whenPeriod"] == {"start": today, "end": ago(-365)[:10]}
     assert {"url": "urn:heartcard:extension:points", "valueInteger": 30} in maggic["extension"]
 
@@ -215,7 +217,7 @@ def test_neither_a_simulated_model_nor_a_question_that_is_off_is_answered(tmp_pa
         answer = post(heart_failure_chart(), client)
         assert risk_assessments(heart_failure_chart(), client).keys() == {"af-ablation"}
     assert list(by_question(answer)) == ["heart-failure", "af-ablation", "cardiac-arrest"]
-    assert [each["model"] for each in answer["assessments"][0]["estimates"]] == ["maggic"]
+    assert [estimate["model"] for estimate in answer["assessments"][0]["estimates"]] == ["maggic"]
 
 
 def test_a_risk_assessment_that_is_not_valid_puts_none_of_its_values_in_the_log(monkeypatch, caplog):

@@ -19,9 +19,11 @@ SANDBOX = {"Origin": "https://sandbox.cds-hooks.org"}
 def bundle_of(patient, *without):
     """As Synthea writes one: references are to each entry's fullUrl."""
     resources = [
-        each for each in patients_now(default_catalog())[patient].resources if each["resourceType"] not in without
+        resource
+        for resource in patients_now(default_catalog())[patient].resources
+        if resource["resourceType"] not in without
     ]
-    entries = [{"fullUrl": f"urn:uuid:{number}", "resource": each} for number, each in enumerate(resources)]
+    entries = [{"fullUrl": f"urn:uuid:{number}", "resource": resource} for number, resource in enumerate(resources)]
     text = json.dumps({"resourceType": "Bundle", "type": "collection", "entry": entries})
     return json.loads(text.replace(f"Patient/{patient}", "urn:uuid:0").replace(patient, "visitor"))
 
@@ -40,11 +42,11 @@ def answer_on(address):
 
 def same_as_assess(content):
     """But for a no comment where a list is absent, which in a hook call means that its search failed."""
-    expected = {each["question"]: each for each in heartcard.assess(json.loads(content))["assessments"]}
+    expected = {assessed["question"]: assessed for assessed in heartcard.assess(json.loads(content))["assessments"]}
     got = [assessment(card) for card in answer_on(loaded(content)).get("cards", ())]
     answered = [
-        {each["question"]: each["estimates"] for each in said if each["status"] == "answered"}
-        for said in (got, expected.values())
+        {assessed["question"]: assessed["estimates"] for assessed in assessments if assessed["status"] == "answered"}
+        for assessments in (got, expected.values())
     ]
     assert answered[0] == answered[1]
     return got
@@ -52,9 +54,9 @@ def same_as_assess(content):
 
 @pytest.mark.parametrize("without", [(), ("MedicationRequest",), ("Encounter",)])
 def test_a_visitors_bundle_reads_as_it_does_in_assess(without):
-    (said,) = same_as_assess(json.dumps(bundle_of("hf-high", *without)))
+    (assessed,) = same_as_assess(json.dumps(bundle_of("hf-high", *without)))
     # A type that the file lacks is not known, and is no "no".
-    assert (said["facts"]["beta_blocker"]["state"] == "missing") == ("MedicationRequest" in without)
+    assert (assessed["facts"]["beta_blocker"]["state"] == "missing") == ("MedicationRequest" in without)
 
 
 def test_outside_bundles_read_as_they_do_in_assess(outside):
@@ -84,9 +86,9 @@ def test_a_patient_with_no_id_is_told_so():
 
 def test_a_call_refused_for_absent_lists_still_says_why_each_question_gave_no_card():
     inpatient = charts.heart_failure_chart(encounter=charts.encounter("IMP", 6))
-    said = words(soup(demo().get(loaded(json.dumps(charts.bundle(*inpatient))))).main)
-    assert "refused with status 412" in said
-    assert "answered at discharge only" in said
+    text = words(soup(demo().get(loaded(json.dumps(charts.bundle(*inpatient))))).main)
+    assert "refused with status 412" in text
+    assert "answered at discharge only" in text
 
 
 def test_a_bundle_with_no_encounter_can_be_discharged():
@@ -98,10 +100,10 @@ def test_a_bundle_with_no_encounter_can_be_discharged():
 def test_a_retracted_result_in_a_visitors_bundle_is_not_used(metas):
     lvef = charts.observation(charts.LVEF, 28, "%", meta=metas[0])
     chart = [*charts.heart_failure_chart(lvef=lvef), lvef | {"meta": metas[1], "status": "entered-in-error"}]
-    said = words(soup(demo().get(loaded(json.dumps(charts.bundle(*chart))))).article)
-    assert "28%" not in said
-    assert "The range spans what is not known: LVEF" in said
-    assert "25% risk of death" not in said
+    text = words(soup(demo().get(loaded(json.dumps(charts.bundle(*chart))))).article)
+    assert "28%" not in text
+    assert "The range spans what is not known: LVEF" in text
+    assert "25% risk of death" not in text
 
 
 def test_a_visitors_bundle_is_served_to_nobody_else():
@@ -150,7 +152,7 @@ def test_the_sandboxs_own_sequence_of_calls_gets_the_card():
         return response.json()
 
     CapabilityStatement.model_validate(ask("GET", f"{fhir}/metadata"))
-    assert patient in [each.resource.id for each in Bundle.model_validate(ask("GET", f"{fhir}/Patient")).entry]
+    assert patient in [entry.resource.id for entry in Bundle.model_validate(ask("GET", f"{fhir}/Patient")).entry]
     prefetch = {"patient": ask("GET", f"{fhir}/Patient/{patient}")}
     for key, template in ask("GET", given["serviceDiscoveryURL"])["services"][0]["prefetch"].items():
         kind, _, query = template.replace("{{context.patientId}}", patient).partition("?")
@@ -186,6 +188,6 @@ def test_a_patient_can_be_saved_as_a_chart_for_assess():
     # MAGGIC's worked example.
     heart_failure, *others = heartcard.assess(chart)["assessments"]
     assert (heart_failure["estimates"][0]["points"], heart_failure["actions"][0]["order"]) == (30, "icd_evaluation")
-    assert {each["status"] for each in others} == {"not-applicable"}
+    assert {assessed["status"] for assessed in others} == {"not-applicable"}
     unknown = demo().get("/demo/nobody")
     assert (unknown.status_code, "hf-high" in unknown.text) == (404, True)

@@ -63,17 +63,19 @@ def test_a_patient_shows_what_its_title_says(name):
         assert cards == []
         assert "in hospice or comfort-only care" in words(page)
         return
-    (card,), (said, models) = cards, SHOWS[name]
-    assert said in words(page.find("article"))
+    (card,), (headline, models) = cards, SHOWS[name]
+    assert headline in words(page.find("article"))
     assert {model: in_a_word(estimates(card)[model]) for model in models} == models
     review = soup(demo().get(card["links"][0]["url"]))
     for model, estimate in estimates(card).items():
         panel = review.find(id=f"model-{model}")
         assert len(panel.select(".hundred")) == len(estimate.get("risks", ()))
         assert bool(panel.select(".simulated")) == (estimate["evidence"] == "simulated")
-        marked = [each.contents[0].strip().lower().replace(" ", "-") for each in panel.select("[aria-current]")]
+        marked = [step.contents[0].strip().lower().replace(" ", "-") for step in panel.select("[aria-current]")]
         assert marked == ([estimate["group"]] if "group" in estimate else estimate.get("groups", []))
-    simulated = any(each["evidence"] == "simulated" and "reasons" not in each for each in estimates(card).values())
+    simulated = any(
+        estimate["evidence"] == "simulated" and "reasons" not in estimate for estimate in estimates(card).values()
+    )
     assert bool(page.select("article .simulated")) == simulated
 
 

@@ -51,13 +51,13 @@ def test_ranges_no_comments_and_hostile_text_keep_their_meaning(hospital):
     h = hospital(chart_of("p", heart_failure_chart(bmi=None)))
     h.send(message(pid={"f5": "A\\X0D\\OBX\\F\\9^\\X1C0D\\"}))
     h.reaches("delivered")
-    said = observed(h.got[0])
-    assert (said[RISK], "19-32%" in said["heart-failure.summary"]) == ("^19.1^-^31.6", True)
+    values = observed(h.got[0])
+    assert (values[RISK], "19-32%" in values["heart-failure.summary"]) == ("^19.1^-^31.6", True)
     assert fields(h.got[0], "PID")[0][5] == "A\\X0D\\OBX\\F\\9^"
-    assert {code for code in said if "music-death" in code} == {
+    assert {code for code in values if "music-death" in code} == {
         f"heart-failure.music-death.{x}" for x in ("status", "text")
     }
-    assert "does not mean low risk" in said["heart-failure.music-death.text"]
+    assert "does not mean low risk" in values["heart-failure.music-death.text"]
 
 
 @pytest.mark.parametrize("mode", ["on", "silent"])
@@ -66,7 +66,7 @@ def test_the_arrest_figure_is_never_in_a_message(hospital, mode):
     h.send(message())
     h.reaches("delivered")
     assert observed(h.got[0]).get("cardiac-arrest.status") == ("no-comment" if mode == "on" else None)
-    assert not [each for each in fields(h.got[0], "OBX") if each[2] == "SN" or "%" in each[5] or "points" in each[5]]
+    assert not [obx for obx in fields(h.got[0], "OBX") if obx[2] == "SN" or "%" in obx[5] or "points" in obx[5]]
 
 
 def test_with_every_question_silent_it_records_and_sends_nothing(hospital):
@@ -184,18 +184,18 @@ def test_a_look_up_is_given_up_in_time_and_can_be_replayed(hospital):
 
 def test_a_cancellation_takes_back_only_its_own_result(database, hospital):
     h = hospital()
-    for each in (message(), message(visit="v0", control="c0"), message("ADT^A03", "c2")):
-        h.send(each)
+    for text in (message(), message(visit="v0", control="c0"), message("ADT^A03", "c2")):
+        h.send(text)
     h.reaches(*["delivered"] * 3)
     first, cancel = h.rows()[0].message, message("ADT^A25", "c3")
     assert h.send(cancel) == "AA"
     h.reaches("withdrawn", *["delivered"] * 3)
     order = fields(h.got[-1], "OBR")[0]
     assert (order[3], order[25]) == (fields(first, "OBR")[0][3], "X")
-    assert {(each[5], each[11]) for each in fields(h.got[-1], "OBX")} == {('""', "D")}
+    assert {(obx[5], obx[11]) for obx in fields(h.got[-1], "OBX")} == {('""', "D")}
     # The discharge is planned anew, and then the engine repeats what went before.
-    for each in (message(control="c4"), cancel, message()):
-        h.send(each)
+    for text in (message(control="c4"), cancel, message()):
+        h.send(text)
     h.reaches("withdrawn", *["delivered"] * 4)
     assert len(set(map(control_id, h.got))) == len(h.got) == 5
 
@@ -224,13 +224,13 @@ def test_what_is_withdrawn_during_its_look_up_is_never_sent(hospital, trigger, e
     until(lambda: list(archive.read_all(h.engine)))
     h.send(message(control="last", visit="v2"))
     h.reaches("withdrawn", "delivered")
-    assert [fields(each, "OBR")[0][20] for each in h.got] == ["last"]
+    assert [fields(oru, "OBR")[0][20] for oru in h.got] == ["last"]
 
 
 def test_two_replicas_that_are_sent_the_same_triggers_do_each_once(database, hospital):
     one, other = hospital(), hospital()
     for n in range(8):
-        assert [each.send(message(control=f"c{n}")) for each in (one, other)] == ["AA", "AA"]
+        assert [worker.send(message(control=f"c{n}")) for worker in (one, other)] == ["AA", "AA"]
     one.reaches(*["delivered"] * 8)
     assert (len(one.got + other.got), len(list(archive.read_all(one.engine)))) == (8, 8)
 
@@ -263,15 +263,15 @@ def test_a_url_gets_risk_assessments_and_their_withdrawal(hospital, monkeypatch)
 
 def test_export_erasure_and_retention_cover_the_outbox(database, hospital, tmp_path):
     h = hospital()
-    for each in (message(), message(mrn="unknown"), message(mrn="other")):
-        h.send(each)
+    for text in (message(), message(mrn="unknown"), message(mrn="other")):
+        h.send(text)
     h.reaches(*["delivered"] * 3)
     h.fault = lambda path: DOWN
     h.send(message("ADT^A03"))
     assert main(["record", "export", "--patient", "p", "--out", str(tmp_path / "out")]) == 0
-    lines = [json.loads(each) for each in (tmp_path / "out").read_text().splitlines()]
-    assert [each.get("outbox", {}).get("event") for each in lines] == [None, "A16", "A03"]
-    assert [main(["record", "erase", "--patient", each]) for each in ("p", f"{MRN}|unknown")] == [0, 0]
+    lines = [json.loads(text) for text in (tmp_path / "out").read_text().splitlines()]
+    assert [record.get("outbox", {}).get("event") for record in lines] == [None, "A16", "A03"]
+    assert [main(["record", "erase", "--patient", who]) for who in ("p", f"{MRN}|unknown")] == [0, 0]
     assert [row.identifier for row in h.rows()] == [f"{MRN}|other"]
     with h.engine.begin() as connection:
         archive.expire_some(connection, 1)
@@ -283,7 +283,7 @@ def test_export_erasure_and_retention_cover_the_outbox(database, hospital, tmp_p
 def test_frames_may_come_in_pieces_together_or_too_long(hospital):
     h, padding = hospital(), ["OBX|" + "x" * 3 * 2**20]
     texts = [message("ADT^A01", "1"), message("ORU^R01", "2", more=padding), message(control="3", more=padding), "?"]
-    stream = b"".join(b"\x0b" + each.encode() + b"\x1c\r\n" for each in texts)
+    stream = b"".join(b"\x0b" + text.encode() + b"\x1c\r\n" for text in texts)
     with socket.create_connection(("127.0.0.1", h.port), 10) as connection:
         for piece in (
             stream[:9],
@@ -293,7 +293,7 @@ def test_frames_may_come_in_pieces_together_or_too_long(hospital):
         ):
             connection.sendall(piece)
         replies = [fields(read_frame(connection), "MSA")[0] for _ in texts]
-        assert [(each[1], each[2]) for each in replies] == [("AA", "1"), ("AA", "2"), ("AE", "3"), ("AE", "")]
+        assert [(msa[1], msa[2]) for msa in replies] == [("AA", "1"), ("AA", "2"), ("AE", "3"), ("AE", "")]
         assert (read_frame(connection), h.rows()) == ("", [])
 
 

@@ -40,7 +40,7 @@ def ordering(control, code="DISCH", number="o1"):
 
 
 @pytest.mark.parametrize(
-    ("text", "asked"),
+    ("text", "expected"),
     [
         (message("ADT^A16"), "assess A16 v1"),
         (message("ADT^A03^ADT_A03", pid={"f30": "NO "}, pv1={"f36": "01"}), "assess A03 v1"),
@@ -69,9 +69,9 @@ def ordering(control, code="DISCH", number="o1"):
     ],
     ids=range(24),
 )
-def test_what_triggers(text, asked):
+def test_what_triggers(text, expected):
     reply, triggers = take(text)
-    assert ", ".join(f"{each.action} {each.event} {each.reference}" for each in triggers) == asked
+    assert ", ".join(f"{trigger.action} {trigger.event} {trigger.reference}" for trigger in triggers) == expected
     assert reply.split("\r")[1:] == ["MSA|AA|c1", ""]
 
 
@@ -95,7 +95,7 @@ def test_the_acknowledgement_answers_the_sender():
 )
 def test_enhanced_mode_is_followed_if_the_site_says_so(commit, application, stored, codes):
     text = message(msh={"f15": commit, "f16": application})
-    told = [" ".join(each[1] for each in fields(take(text, stored, on)[0], "MSA")) for on in (True, False)]
+    told = [" ".join(msa[1] for msa in fields(take(text, stored, on)[0], "MSA")) for on in (True, False)]
     assert told == [codes, "AA" if stored else "AR"]
 
 
@@ -186,7 +186,7 @@ def test_a_long_message_of_no_interest_may_be_cut_within_a_character():
 
 def test_a_control_id_that_is_used_again_is_no_resend():
     others = [message(), message(mrn="q"), message("ADT^A03"), message(visit="v2"), message(msh={"f3": "OTHER"})]
-    assert len({take(each)[1][0].id for each in others}) == 5
+    assert len({take(text)[1][0].id for text in others}) == 5
 
 
 def test_an_authority_may_be_named_by_its_universal_id():
@@ -194,7 +194,7 @@ def test_an_authority_may_be_named_by_its_universal_id():
 
 
 def test_a_discharge_that_comes_late_is_assessed_as_it_stood():
-    late, unreadable = (take(message("ADT^A03", pv1={"f45": each}))[1][0] for each in ("202603011230+0100", "20261399"))
+    late, unreadable = (take(message("ADT^A03", pv1={"f45": left}))[1][0] for left in ("202603011230+0100", "20261399"))
     assert late.as_of == datetime(2026, 3, 1, 11, 30, tzinfo=UTC).timestamp()
     assert unreadable.as_of > datetime.now(UTC).timestamp() - 60
 
@@ -209,12 +209,12 @@ def test_any_text_stays_one_field(text):
 @for_any(st.integers(0, len(PLAIN)), st.integers(0, 12), st.text("|^~\\&\r\0MSH", max_size=6))
 def test_a_damaged_message_is_never_a_fault_of_ours(place, length, damage):
     reply = take(PLAIN[:place] + damage + PLAIN[place + length :])[0]
-    assert ("\rMSA|" in reply, "207" in "".join(each[3] for each in fields(reply, "ERR"))) == (True, False)
+    assert ("\rMSA|" in reply, "207" in "".join(err[3] for err in fields(reply, "ERR"))) == (True, False)
 
 
 def test_the_outside_discharges_all_report_a_death_and_would_trigger_without_it(outside):
     for path in sorted((outside / "hl7v2/microsoft").glob("ADT-A[01][36]-*.hl7")):
         event, text = path.name[4:7], path.read_bytes()
         alive = text.replace(b"|20080825111630+0115|Y|", b"||N|").replace(b"|P|", b"|I|").replace(b"|I|2.8", b"|P|2.8")
-        actions = [take(each)[1][0].action for each in (text, alive)]
+        actions = [take(frame)[1][0].action for frame in (text, alive)]
         assert actions == (["cancel", "cancel"] if event == "A13" else ["died", "assess"]), path.name

@@ -51,8 +51,8 @@ def test_every_card_that_was_received_outlives_kill_9(database):
                     client.process.kill()
 
     with running("serve", log=subprocess.DEVNULL) as client, ThreadPoolExecutor(8) as pool:
-        for each in [pool.submit(load) for _ in range(8)]:
-            each.result()
+        for future in [pool.submit(load) for _ in range(8)]:
+            future.result()
     kept = {row.id: row.assessment for row in read_all(open_database(database))}
     figures = [card for card in received if not is_unavailable(card)]
     assert len(figures) >= 50
