@@ -14,14 +14,14 @@ _Short = Annotated[str, Meta(max_length=1024)]
 _EPIC_REASON = "com.epic.cdshooks.feedback.overrideReason."
 
 
-class Coding(Struct, omit_defaults=True):
+class ReasonCoding(Struct, omit_defaults=True):
     code: _Short | None = None
     system: _Short | None = None
     display: _Short | None = None
 
 
 class OverrideReason(Struct, rename="camel", omit_defaults=True):
-    reason: Coding | None = None
+    reason: ReasonCoding | None = None
     user_comment: Annotated[str, Meta(max_length=20_000)] | None = None
     extension: "EpicReason | None" = None
 

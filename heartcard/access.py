@@ -45,28 +45,49 @@ def check_url(key: str, url: str, may_have_query: bool = False) -> None:
 
 def clients_of(settings: Settings, folder: Path, environment: Mapping[str, str], host: str = "localhost") -> Clients:
     """Raises InputError, also if nobody at all could call. `host` is where the server listens."""
-    keys = {DEFAULT_CLIENT: key} if (key := environment.get(API_KEY, "").strip()) else {}
-    for name, client in settings.clients.items():
-        if name == DEFAULT_CLIENT or not re.fullmatch(r"[\w.-]+", name):
-            raise InputError(f"clients.{name}: use letters, digits, dots and hyphens, and not {DEFAULT_CLIENT!r}")
-        if not (client.api_key_env or client.issuer):
-            raise InputError(f"clients.{name}: give api_key_env, or issuer with jwks_url or jwks_file")
-        if not client.issuer and client != ClientSettings(api_key_env=client.api_key_env):
-            raise InputError(f"clients.{name}: key sets, tenants and subjects are for JWTs; give issuer too")
-        if client.api_key_env:
-            # The name is not repeated: it may be the key itself, put there by mistake.
-            if not (key := environment.get(client.api_key_env, "").strip()):
-                raise InputError(f"clients.{name}.api_key_env: the environment has no such variable; set it to the key")
-            if key in keys.values():
-                raise InputError(f"clients.{name}.api_key_env: another client has the same key; give each its own")
-            keys[name] = key
-    if host not in _LOOPBACK and (weak := [name for name, key in keys.items() if len(key) < SHORTEST_KEY]):
-        which = API_KEY if weak[0] == DEFAULT_CLIENT else f"the key of clients.{weak[0]}"
-        raise InputError(f"{which} could be guessed; to listen on {host}, use {SHORTEST_KEY} or more random characters")
+    keys = _api_keys(settings.clients, environment)
+    if host not in _LOOPBACK:
+        _check_unguessable(keys, host)
     signing = {name: client for name, client in settings.clients.items() if client.issuer}
     if not (keys or signing):
         raise InputError(f"set {API_KEY} to a long random secret, or try `heartcard demo`, which needs none")
     return Clients(keys, _issuers(signing, settings.public_url, folder) if signing else None)
+
+
+def _api_keys(clients: Mapping[str, ClientSettings], environment: Mapping[str, str]) -> dict[str, str]:
+    """By client."""
+    keys = {}
+    if key := environment.get(API_KEY, "").strip():
+        keys[DEFAULT_CLIENT] = key
+    for name, client in clients.items():
+        _check_client(name, client)
+        if not client.api_key_env:
+            continue
+        key = environment.get(client.api_key_env, "").strip()
+        if not key:
+            # The name is not repeated: it may be the key itself, put there by mistake.
+            raise InputError(f"clients.{name}.api_key_env: the environment has no such variable; set it to the key")
+        if key in keys.values():
+            raise InputError(f"clients.{name}.api_key_env: another client has the same key; give each its own")
+        keys[name] = key
+    return keys
+
+
+def _check_client(name: str, client: ClientSettings) -> None:
+    if name == DEFAULT_CLIENT or not re.fullmatch(r"[\w.-]+", name):
+        raise InputError(f"clients.{name}: use letters, digits, dots and hyphens, and not {DEFAULT_CLIENT!r}")
+    if not (client.api_key_env or client.issuer):
+        raise InputError(f"clients.{name}: give api_key_env, or issuer with jwks_url or jwks_file")
+    if not client.issuer and client != ClientSettings(api_key_env=client.api_key_env):
+        raise InputError(f"clients.{name}: key sets, tenants and subjects are for JWTs; give issuer too")
+
+
+def _check_unguessable(keys: Mapping[str, str], host: str) -> None:
+    for name, key in keys.items():
+        if len(key) < SHORTEST_KEY:
+            which = API_KEY if name == DEFAULT_CLIENT else f"the key of clients.{name}"
+            advice = f"to listen on {host}, use {SHORTEST_KEY} or more random characters"
+            raise InputError(f"{which} could be guessed; {advice}")
 
 
 def _issuers(clients: Mapping[str, ClientSettings], public_url: str | None, folder: Path) -> Authenticator:

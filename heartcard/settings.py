@@ -84,10 +84,16 @@ class Setup:
     discharge_orders: list[tuple[str, str]]
     order_codes: dict[str, tuple[str, str]]
 
+    def is_shown(self, question: str) -> bool:
+        """To clinicians, at any hook."""
+        return any(modes[question] == "on" for modes in self.modes.values())
+
     def check_fit_to_show(self) -> None:
         """Raises InputError if a clinician would see a model that no clinician should."""
-        for name, asked in self.assessor.questions.items():
-            for model in asked.models if any(modes[name] == "on" for modes in self.modes.values()) else ():
+        for name, configured in self.assessor.questions.items():
+            if not self.is_shown(name):
+                continue
+            for model in configured.models:
                 if fault := unfit_to_show(model.manifest):
                     raise InputError(
                         f"questions.{name}.models: {model.manifest.id} {fault}, so it cannot be shown to clinicians; "
@@ -125,20 +131,20 @@ def set_up(settings: Settings, folder: Path, replicas: bool = False) -> Setup:
     rule_ids = {MISSING_INPUT, *(rule.id for question in questions.values() for rule in question.rules)}
     for rule_id in settings.rules.off:
         one_of("rules.off", rule_id, rule_ids)
-    asked = []
+    configured_questions = []
     modes: dict[str, dict[str, Mode]] = {hook: {} for hook in HOOKS}
     for name, question in questions.items():
         chosen = settings.questions.get(name, QuestionSettings())
         packages = question.models if chosen.models is None else chosen.models
-        models = _models(question, dict.fromkeys(packages + question.replicas * replicas), catalog, folder)
-        asked.append(
-            _checked(ConfiguredQuestion(question, _limited(question, models, chosen), settings.rules.off), catalog)
-        )
+        if replicas:
+            packages += question.replicas
+        models = _limited(question, _models(question, dict.fromkeys(packages), catalog, folder), chosen)
+        configured_questions.append(_checked(ConfiguredQuestion(question, models, settings.rules.off), catalog))
         for hook in HOOKS:
             modes[hook][name] = asdict(chosen)[hook.replace("-", "_")] or chosen.mode or question.mode
     order_codes = {name: _code(f"orders.{name}", token, catalog) for name, token in settings.orders.items()}
     discharge_orders = [_code("discharge_order_codes", token, catalog) for token in settings.discharge_order_codes]
-    return Setup(settings, Assessor(catalog, asked), modes, discharge_orders, order_codes)
+    return Setup(settings, Assessor(catalog, configured_questions), modes, discharge_orders, order_codes)
 
 
 def _code(key: str, token: str, catalog: Catalog) -> tuple[str, str]:
@@ -176,17 +182,17 @@ def _limited(question: Question, models: list[Model], chosen: QuestionSettings) 
         one_of(f"questions.{question.id}.unlimited", name, [model.manifest.id for model in models])
 
     def fits_everybody(manifest: Manifest) -> bool:
-        is_ours = manifest.id in question.unlimited and manifest.evidence == "published"
-        return is_ours or manifest.id in chosen.unlimited or not question.model_limits
+        is_known_to_fit = manifest.id in question.unlimited and manifest.evidence == "published"
+        return is_known_to_fit or manifest.id in chosen.unlimited or not question.model_limits
 
     return [model if fits_everybody(model.manifest) else model.limited_to(question.model_limits) for model in models]
 
 
-def _checked(asked: ConfiguredQuestion, catalog: Catalog) -> ConfiguredQuestion:
-    key = f"questions.{asked.question.id}.models"
-    if undefined := [fact for fact in dict.fromkeys(asked.keys) if not is_key(catalog, fact)]:
+def _checked(configured: ConfiguredQuestion, catalog: Catalog) -> ConfiguredQuestion:
+    key = f"questions.{configured.question.id}.models"
+    if undefined := [fact for fact in dict.fromkeys(configured.keys) if not is_key(catalog, fact)]:
         raise InputError(
             f"{key}: these inputs are not defined facts, so no chart can supply them: {', '.join(undefined)}; "
             "map each column to a fact in the training spec, or define the facts under `definitions`"
         )
-    return asked
+    return configured

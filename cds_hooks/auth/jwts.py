@@ -136,13 +136,17 @@ class Issuers:
             audience=[self._public_url + path, self._public_url + path.removesuffix("/feedback")],
             leeway=CLOCK_SKEW,
         )
-        if claims["exp"] > time.time() + LONGEST_LIFE + CLOCK_SKEW:
-            raise _Untrusted("it is valid for more than an hour")
-        tenant = claims.get("tenant")
-        if tenant is not None and not (isinstance(tenant, str) and tenant.isprintable() and len(tenant) <= 256):
-            raise _Untrusted("its tenant is not a short text")
-        if (issuer.tenants and tenant not in issuer.tenants) or (
-            issuer.subjects and claims.get("sub") not in issuer.subjects
-        ):
-            raise _Untrusted("its tenant or sub is not among the client's")
+        _check_claims(claims, issuer)
         return issuer, claims
+
+
+def _check_claims(claims: dict[str, Any], issuer: Issuer) -> None:
+    if claims["exp"] > time.time() + LONGEST_LIFE + CLOCK_SKEW:
+        raise _Untrusted("it is valid for more than an hour")
+    tenant = claims.get("tenant")
+    if tenant is not None and not (isinstance(tenant, str) and tenant.isprintable() and len(tenant) <= 256):
+        raise _Untrusted("its tenant is not a short text")
+    wrong_tenant = issuer.tenants and tenant not in issuer.tenants
+    wrong_subject = issuer.subjects and claims.get("sub") not in issuer.subjects
+    if wrong_tenant or wrong_subject:
+        raise _Untrusted("its tenant or sub is not among the client's")

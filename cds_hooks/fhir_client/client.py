@@ -15,6 +15,7 @@ from cds_hooks.limits import HEAVY_BYTES, decoded, in_thread_if
 from cds_hooks.outbound import Allowance, new_client
 from fhir_mapping.catalog.searches import OLDER_TYPE_NAMES
 from fhir_mapping.chart.chart import entries_of, links_of
+from fhir_mapping.fhir.references import parse_reference
 from fhir_mapping.fhir.resources import Entry, Observation, Resource, decode_resource
 
 MAX_PAGES = 20
@@ -79,7 +80,7 @@ class FhirSession:
         except FetchError as error:
             _report(error)
             return None
-        return resource if resource.source.split("/") == reference.partition("/_history/")[0].split("/")[-2:] else None
+        return resource if resource.source == parse_reference(reference).relative else None
 
     async def search(self, query: str, so_far: Resource | None = None) -> AsyncIterator[Resource]:
         """The whole answer so far, after each page. It goes on from the `next` link of `so_far`, if there is one."""

@@ -20,6 +20,7 @@ from fhir_mapping.catalog.searches import SEARCHES, queries as search_queries
 from fhir_mapping.chart.chart import Chart, entries_of, links_of
 from fhir_mapping.fact import Missing
 from fhir_mapping.fhir import datatypes
+from fhir_mapping.fhir.references import ParsedReference, parse_reference
 from fhir_mapping.fhir.resources import Junk, Resource
 from fhir_mapping.readers.medications import DRUG_TYPES
 from fhir_mapping.timeline import Moment
@@ -88,9 +89,14 @@ def unnamed_medications(chart: Chart) -> list[str]:
         with suppress(ValueError):
             link = datatypes.reference(raw)
             url = link.reference or ""
-            if "Medication" in url.split("/")[:-1] and not (link.display or chart.medications.resolve(url)):
+            is_named = link.display or chart.medications.resolve(url)
+            if not is_named and _is_medication(parse_reference(url)):
                 found.add(url)
     return sorted(found)
+
+
+def _is_medication(reference: ParsedReference) -> bool:
+    return reference.type == "Medication" and reference.id is not None
 
 
 class Completion:

@@ -20,6 +20,7 @@ from clinical_questions.assessor import Assessor, ConfiguredQuestion
 from clinical_questions.question import Mode
 from fhir_mapping.chart.chart import Chart
 from fhir_mapping.chart.files import Export, parse_resources
+from fhir_mapping.fhir.references import BusinessIdentifier
 from fhir_mapping.timeline import Moment
 from heartcard.api import Answer, moment_of
 from heartcard.assess_api.hl7_times import as_iso
@@ -138,7 +139,7 @@ class AssessEndpoint:
         # Or a misspelt authority would be told that there is no such patient.
         if ":" not in system and system not in settings.authorities.values():
             raise Refusal("invalid", "identifier.system must be a URI, or a key of lookup.authorities")
-        identifier = (system, wanted.value.strip())
+        identifier = BusinessIdentifier(system, wanted.value.strip())
         found = await self._lookup.find([identifier], self._assessor, moment, modes, caller.deadline - RECORD_SECONDS)
         return found.chart, settings.fhir_server
 

@@ -31,13 +31,12 @@ from fhir_mapping.chart.chart import Chart, entries_of
 from fhir_mapping.chart.completeness import WHOLE
 from fhir_mapping.chart.files import read_bytes
 from fhir_mapping.fhir import datatypes
+from fhir_mapping.fhir.references import BusinessIdentifier, decode_identifiers
 from fhir_mapping.fhir.resources import Entry, Resource
 from fhir_mapping.timeline import Moment
 from heartcard.access import check_url
 from heartcard.engine_settings import LookupSettings
 from heartcard_support.errors import InputError
-
-SystemAndValue = tuple[str, str]
 
 # SMART allows five minutes, by the server's clock.
 _ASSERTION_SECONDS = 240
@@ -71,7 +70,8 @@ def _unreachable(what: str) -> Refusal:
 class Credentials:
     def __init__(self, settings: LookupSettings, folder: Path) -> None:
         check_url("lookup.token_url", settings.token_url, may_have_query=True)
-        path, key = folder / settings.key_file, None
+        path = folder / settings.key_file
+        key = None
         pem = read_bytes(path)
         with suppress(ValueError, TypeError, UnsupportedAlgorithm):
             key = load_pem_private_key(pem, None)
@@ -132,7 +132,7 @@ class Lookup:
 
     async def find(
         self,
-        identifiers: Sequence[SystemAndValue],
+        identifiers: Sequence[BusinessIdentifier],
         assessor: Assessor,
         moment: Moment,
         modes: Mapping[str, Mode],
@@ -162,7 +162,7 @@ class Lookup:
         return FetchedChart(chart, complete=not (in_scope and still_lacking))
 
     async def _matches(
-        self, session: FhirSession, identifier: SystemAndValue, assessor: Assessor
+        self, session: FhirSession, identifier: BusinessIdentifier, assessor: Assessor
     ) -> dict[str, Resource]:
         token = "|".join(re.sub(r"([\\,|$])", r"\\\1", part) for part in identifier)
         answer = None
@@ -183,12 +183,11 @@ class Lookup:
         await self._fhir.close()
 
 
-def _holds(patient: Resource, identifier: SystemAndValue) -> bool:
+def _holds(patient: Resource, identifier: BusinessIdentifier) -> bool:
     """Servers may ignore a parameter, or its system, or match without regard to case."""
-    with suppress(ValueError):
-        if patient.resourceType == "Patient" and type(patient.id) is str and patient.id and patient.identifier:
-            return datatypes.Identifier(*identifier) in datatypes.identifiers(patient.identifier)
-    return False
+    if patient.resourceType != "Patient" or type(patient.id) is not str or not patient.id:
+        return False
+    return identifier in decode_identifiers(patient.identifier)
 
 
 def _is_replaced(patient: Resource) -> bool:

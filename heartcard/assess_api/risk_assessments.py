@@ -6,6 +6,7 @@ resources. Its errors quote the values at fault, so their text must reach neithe
 
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 from uuid import UUID, uuid4, uuid5
 
@@ -102,7 +103,7 @@ def _risk_assessment(report: QuestionReport, subject: Reference, as_of: float, *
     return RiskAssessment(
         code=CodeableConcept(coding=[Coding(system=TOPIC_SYSTEM, code=report.assessment.question)], text=report.title),
         subject=subject,
-        occurrenceDateTime=iso(as_of),
+        occurrenceDateTime=datetime.fromisoformat(iso(as_of)),
         performer=Reference(display="Heartcard"),
         **elements,
     )
@@ -175,12 +176,12 @@ def _prediction(figure: Figure, start: date | None) -> RiskAssessmentPrediction:
     is_exact = figure.low is not None and figure.low == figure.high
     period = None
     if start and figure.horizon_days:
-        period = Period(start=start, end=start + timedelta(figure.horizon_days))
+        period = Period.model_validate({"start": start, "end": start + timedelta(figure.horizon_days)})
     return RiskAssessmentPrediction(
         extension=[_extension("favourable", valueBoolean=figure.favourable)],
         outcome=CodeableConcept(coding=[Coding(system=f"{_NAMESPACE}outcome", code=figure.code)], text=figure.label),
         # R4: "Decimal values are expressed as percentages as well (max = 100)."
-        probabilityDecimal=figure.low if is_exact else None,
+        probabilityDecimal=Decimal(str(figure.low)) if is_exact else None,
         probabilityRange=None if is_exact else _range(figure.low, figure.high, **_PERCENT),
         whenPeriod=period,
     )
@@ -188,8 +189,8 @@ def _prediction(figure: Figure, start: date | None) -> RiskAssessmentPrediction:
 
 def _range(low: float | None, high: float | None, **unit: Any) -> Range:
     return Range(
-        low=None if low is None else Quantity(value=low, **unit),
-        high=None if high is None else Quantity(value=high, **unit),
+        low=None if low is None else Quantity(value=Decimal(str(low)), **unit),
+        high=None if high is None else Quantity(value=Decimal(str(high)), **unit),
     )
 
 

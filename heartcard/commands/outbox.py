@@ -65,7 +65,8 @@ def _list(connection: "Connection", arguments: Namespace) -> int:
 
 def _show(connection: "Connection", arguments: Namespace) -> int:
     row = _one(connection, arguments.id)
-    print(f"{row.state}: {row.event} for {row.identifier}" + f" (Patient/{row.patient})" * bool(row.patient))
+    patient = f" (Patient/{row.patient})" if row.patient else ""
+    print(f"{row.state}: {row.event} for {row.identifier}{patient}")
     print((row.message or "No message has been written.").replace("\r", "\n").rstrip())
     return 0
 
@@ -76,7 +77,7 @@ def _replay(connection: "Connection", arguments: Namespace) -> int:
 
     if bool(arguments.ids) == arguments.failed:
         raise InputError("give control ids from `heartcard outbox list`, or --failed")
-    rows = [_one(connection, each) for each in dict.fromkeys(arguments.ids)]
+    rows = [_one(connection, control_id) for control_id in dict.fromkeys(arguments.ids)]
     rows = rows or list(connection.execute(outbox.select().where(outbox.c.state == "failed").order_by(outbox.c.time)))
     queued = 0
     for row in rows:
@@ -92,8 +93,9 @@ def _replay(connection: "Connection", arguments: Namespace) -> int:
 def _dismiss(connection: "Connection", arguments: Namespace) -> int:
     from heartcard.hl7v2.outbox import dismiss
 
-    for each in arguments.ids:
-        if not dismiss(connection, row := _one(connection, each)):
+    for control_id in arguments.ids:
+        row = _one(connection, control_id)
+        if not dismiss(connection, row):
             raise InputError(f"{row.id} is still being tried, so nothing was dismissed; wait until it has failed")
     print(f"Results dismissed: {len(arguments.ids)}")
     return 0

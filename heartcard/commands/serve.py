@@ -40,19 +40,28 @@ def run(arguments: Namespace) -> int:
     if arguments.workers > 1:
         server.store.writer.close()
     listener = process.listen(arguments.host, arguments.port)
-    host = {"0.0.0.0": "localhost", "::": "localhost", "": "localhost"}.get(arguments.host, arguments.host)
-    address = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    address = _address(arguments.host, listener.getsockname()[1], "https" if tls else "http")
     hl7 = server.setup.settings.hl7
     mllp = process.listen(hl7.host, hl7.port, "hl7.port") if hl7 else None
-    build = partial(partial(load_app, arguments.config) if arguments.workers > 1 else server.app, address, mllp)
+    if arguments.workers > 1:
+        build = partial(load_app, arguments.config, address, mllp)
+    else:
+        build = partial(server.app, address, mllp)
     print(f"Heartcard is serving {address}/cds-services", flush=True)
     if hl7 and mllp:
         print(f"HL7 v2 is taken over MLLP on {hl7.host} port {mllp.getsockname()[1]}", flush=True)
-    modes = server.setup.modes.values()
-    shown = [name for name in server.setup.assessor.questions if any(each[name] == "on" for each in modes)]
+    shown = filter(server.setup.is_shown, server.setup.assessor.questions)
     print(f"Clinicians are shown cards for: {', '.join(shown) or 'no question'}", flush=True)
     print(f"The record is in {place_of(server.store.engine.url)}", flush=True)
     if not server.setup.settings.public_url:
         print(f"Cards link to {address}; if clinicians reach it by another address, set public_url", flush=True)
     process.run(process.configured(build, workers=arguments.workers, **tls), listener)
     return 0
+
+
+def _address(host: str, port: int, scheme: str) -> str:
+    if host in ("0.0.0.0", "::", ""):
+        host = "localhost"
+    elif ":" in host:
+        host = f"[{host}]"
+    return f"{scheme}://{host}:{port}"

@@ -21,7 +21,9 @@ def has_code(query: str) -> Callable[[Json], bool]:
     def matches(resource: Json) -> bool:
         try:
             codings = resource["code"]["coding"]
-            return any(not codes.isdisjoint((f"{each.get('system')}|{each['code']}", each["code"])) for each in codings)
+            return any(
+                not codes.isdisjoint((f"{coding.get('system')}|{coding['code']}", coding["code"])) for coding in codings
+            )
         except (AttributeError, KeyError, TypeError):
             return False
 

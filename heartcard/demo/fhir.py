@@ -45,16 +45,19 @@ def fhir_routes(patients: Callable[[], Mapping[str, DemoPatient]]) -> list[Route
 
     async def search(request: Request) -> Response:
         try:
-            asked = [*request.query_params.multi_items(), *await read_form(request)]
+            parameters = [*request.query_params.multi_items(), *await read_form(request)]
         except Refusal as refusal:
             return _as_fhir(outcome_response(400, refusal.code, str(refusal)))
-        if (kind := request.path_params["type"]) not in _TYPES:
+        kind = request.path_params["type"]
+        if kind not in _TYPES:
             return _as_fhir(outcome_response(404, "not-supported", f"The types are {', '.join(_TYPES)}"))
-        if any(name not in _PARAMETERS for name, _ in asked):
+        if any(name not in _PARAMETERS for name, _ in parameters):
             return _as_fhir(outcome_response(400, "not-supported", f"The parameters are {', '.join(_PARAMETERS)}"))
-        named = {value.removeprefix("Patient/") for name, value in asked if name in ("patient", "subject")}
-        theirs = [resource for each in patients().values() if named <= {each.id} for resource in each.resources]
-        return _as_fhir(json_response(answer(f"{kind}?{urlencode(asked)}", theirs)))
+        named = {value.removeprefix("Patient/") for name, value in parameters if name in ("patient", "subject")}
+        resources = [
+            resource for patient in patients().values() if named <= {patient.id} for resource in patient.resources
+        ]
+        return _as_fhir(json_response(answer(f"{kind}?{urlencode(parameters)}", resources)))
 
     return [
         Route("/fhir/metadata", metadata),

@@ -14,7 +14,7 @@ from cds_hooks.service.services import SERVICES
 from fhir_mapping.catalog.searches import SEARCHES_OF_TYPE
 from heartcard.demo.ehr import searchset
 from heartcard.demo.spoiling import WAYS
-from heartcard.demo.visits import Choice, Ehr, Visit
+from heartcard.demo.visits import Choice, DemoVisit, Ehr
 from heartcard.pages.rendering import page
 from heartcard.pages.routes import as_page, read_form
 from heartcard_support.errors import InputError
@@ -46,17 +46,17 @@ class DemoPage:
     async def _new_visit(self, request: Request) -> Response:
         return await self._show(request, await self._ehr.visit(self._choice(request.query_params)))
 
-    def _choice(self, asked: QueryParams) -> Choice:
-        patient = asked.get("patient") or next(iter(self._ehr.patients))
+    def _choice(self, query: QueryParams) -> Choice:
+        patient = query.get("patient") or next(iter(self._ehr.patients))
         synthetic = self._ehr.patients.get(patient)
         best = synthetic.hook if synthetic else "patient-view"
         # The rest of the form was filled in for another patient.
-        if asked.get("was", patient) != patient:
+        if query.get("was", patient) != patient:
             return Choice(patient, best)
-        hook = asked.get("moment", "")
-        ways = {name.removeprefix("spoil."): way for name, way in asked.items() if name.startswith("spoil.") and way}
-        user = {"user": asked["user"][:16]} if "user" in asked else {}
-        return Choice(patient, hook if hook in _MOMENTS else best, ways, tuple(asked.getlist("fail")), **user)
+        hook = query.get("moment", "")
+        ways = {name.removeprefix("spoil."): way for name, way in query.items() if name.startswith("spoil.") and way}
+        user = {"user": query["user"][:16]} if "user" in query else {}
+        return Choice(patient, hook if hook in _MOMENTS else best, ways, tuple(query.getlist("fail")), **user)
 
     async def _earlier_visit(self, request: Request) -> Response:
         visit = self._visit(request)
@@ -69,19 +69,19 @@ class DemoPage:
     async def _request_of_visit(self, request: Request) -> Response:
         return json_response(msgspec.Raw(self._visit(request).request))
 
-    def _visit(self, request: Request) -> Visit:
+    def _visit(self, request: Request) -> DemoVisit:
         if not (visit := self._ehr.visits.get(request.path_params["id"])):
             raise Refusal("not-found", "The demo no longer holds that call. Start again from its first page")
         return visit
 
-    async def _show(self, request: Request, visit: Visit) -> Response:
+    async def _show(self, request: Request, visit: DemoVisit) -> Response:
         patients = self._ehr.patients
         synthetic = patients.get(visit.choice.patient)
         # Titles read "question, what it shows".
         menu: dict[str, dict[str, str]] = {}
-        for each in patients.values():
-            question, _, story = each.title.partition(", ")
-            menu.setdefault(question, {})[each.id] = story
+        for patient in patients.values():
+            question, _, story = patient.title.partition(", ")
+            menu.setdefault(question, {})[patient.id] = story
         if self._ehr.own:
             menu["Your own"] = {name: f"Patient {own.patient_id}" for name, own in self._ehr.own.items()}
         cardless = visit.response.status_code in (200, 412) and not visit.cards
@@ -138,5 +138,7 @@ class DemoPage:
 
 def _laid_out(document: bytes) -> str:
     text = msgspec.json.format(document)
-    more = "\n… cut short here; the commands above print it in full" * (len(text) > _SHOWN_BYTES)
-    return text[:_SHOWN_BYTES].decode(errors="ignore") + more
+    shown = text[:_SHOWN_BYTES].decode(errors="ignore")
+    if len(text) > _SHOWN_BYTES:
+        shown += "\n… cut short here; the commands above print it in full"
+    return shown

@@ -55,8 +55,7 @@ def write_chart(catalog: Catalog, patient_id: str, story: Json, now: datetime | 
         }
     ]
     for name, given in entries.items():
-        pairs = [[given, 1]] if not isinstance(given, list) else given if isinstance(given[0], list) else [given]
-        resources += [_resource(catalog, name, value, ago(days)) for value, days in pairs]
+        resources += [_resource(catalog, name, value, ago(days)) for value, days in _dated_values(given)]
     for number, resource in enumerate(resources):
         resource |= {"id": f"{patient_id}-{number}", "subject": {"reference": f"Patient/{patient_id}"}}
     patient = {
@@ -69,32 +68,48 @@ def write_chart(catalog: Catalog, patient_id: str, story: Json, now: datetime | 
     return DemoPatient(patient_id, title or patient_id, hook, [patient, *resources])
 
 
+def _dated_values(given: Any) -> list[list[Any]]:
+    """A story gives a value from yesterday, a value and how many days ago, or a list of such pairs."""
+    if not isinstance(given, list):
+        return [[given, 1]]
+    return given if isinstance(given[0], list) else [given]
+
+
 def _resource(catalog: Catalog, name: str, value: Value, time: str) -> Json:
     definition = catalog.definitions[name]
-
-    def concept(codes: Codes, text: str = definition.label, fallback: str = name) -> Json:
-        coded = [
-            (uri, listed[0]) for system, listed in codes.items() if (uri := catalog.terminology.search_uri(system))
-        ]
-        system, code = coded[0] if coded else (FACT_SYSTEM, fallback)
-        return {"coding": [{"system": system, "code": code}], "text": text}
-
     if isinstance(definition, Drug):
-        names = (text for member in catalog.members[name] for text in getattr(catalog.definitions[member], "names", ()))
-        drug = {"medicationCodeableConcept": {"text": next(names)}, "authoredOn": time}
-        return {"resourceType": "MedicationRequest", "status": "active", "intent": "order", **drug}
+        return _prescription(catalog, name, time)
     if isinstance(definition, History) and value == "planned":
-        order = {"code": concept(definition.procedures), "authoredOn": time}
+        order = {"code": _concept(catalog, definition.procedures, definition.label, name), "authoredOn": time}
         return {"resourceType": "ServiceRequest", "status": "active", "intent": "order", **order}
-    if isinstance(definition, History) and value is True and definition.procedures and definition.lasts == "ever":
-        done = {"code": concept(definition.procedures), "performedDateTime": time}
-        return {"resourceType": "Procedure", "status": "completed", **done}
     if isinstance(definition, History) and value is True:
-        return {"resourceType": "Condition", "code": concept(definition.conditions), "onsetDateTime": time}
-    code = concept({} if isinstance(definition, History) else definition.codes)
+        return _procedure_or_condition(catalog, name, definition, time)
+    code = _concept(catalog, {} if isinstance(definition, History) else definition.codes, definition.label, name)
     result = {"resourceType": "Observation", "status": "final", "code": code, "effectiveDateTime": time}
     if isinstance(definition, Quantity):
         return result | {"valueQuantity": {"value": value, "system": UCUM, "code": definition.unit}}
     answers = definition.answers if isinstance(definition, Category) else ()
     codes = next((answer.codes for answer in answers if answer.value == value), {})
-    return result | {"valueCodeableConcept": concept(codes, str(value), str(value))}
+    return result | {"valueCodeableConcept": _concept(catalog, codes, str(value), str(value))}
+
+
+def _prescription(catalog: Catalog, name: str, time: str) -> Json:
+    names = (text for member in catalog.members[name] for text in getattr(catalog.definitions[member], "names", ()))
+    drug = {"medicationCodeableConcept": {"text": next(names)}, "authoredOn": time}
+    return {"resourceType": "MedicationRequest", "status": "active", "intent": "order", **drug}
+
+
+def _procedure_or_condition(catalog: Catalog, name: str, definition: History, time: str) -> Json:
+    if definition.procedures and definition.lasts == "ever":
+        code = _concept(catalog, definition.procedures, definition.label, name)
+        return {"resourceType": "Procedure", "status": "completed", "code": code, "performedDateTime": time}
+    code = _concept(catalog, definition.conditions, definition.label, name)
+    return {"resourceType": "Condition", "code": code, "onsetDateTime": time}
+
+
+def _concept(catalog: Catalog, codes: Codes, text: str, own_code: str) -> Json:
+    """With the first code that a search could ask for, or else with Heartcard's own."""
+    for system, listed in codes.items():
+        if uri := catalog.terminology.search_uri(system):
+            return {"coding": [{"system": uri, "code": listed[0]}], "text": text}
+    return {"coding": [{"system": FACT_SYSTEM, "code": own_code}], "text": text}

@@ -21,7 +21,7 @@ MOST_RESULTS = 40
 _FAILURE = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "timeout"}]}
 
 
-class Result(NamedTuple):
+class SpoilableResult(NamedTuple):
     place: str
     """Its prefetch key, and its position there."""
     label: str
@@ -30,13 +30,13 @@ class Result(NamedTuple):
     ways: list[str]
 
 
-def results_in(prefetch: Json, catalog: Catalog) -> list[Result]:
+def results_in(prefetch: Json, catalog: Catalog) -> list[SpoilableResult]:
     """The newest of those that Heartcard reads, by name."""
-    results = sorted(_results(prefetch, catalog), key=lambda each: each.day, reverse=True)[:MOST_RESULTS]
-    return sorted(results, key=lambda each: each.label.casefold())
+    results = sorted(_results(prefetch, catalog), key=lambda result: result.day, reverse=True)[:MOST_RESULTS]
+    return sorted(results, key=lambda result: result.label.casefold())
 
 
-def _results(prefetch: Json, catalog: Catalog) -> Iterator[Result]:
+def _results(prefetch: Json, catalog: Catalog) -> Iterator[SpoilableResult]:
     for key in SEARCHES_OF_TYPE["Observation"]:
         for position, entry in enumerate(prefetch.get(key, {}).get("entry", ())):
             resource = decode_resource(msgspec.json.encode(entry["resource"]))
@@ -51,7 +51,7 @@ def _results(prefetch: Json, catalog: Catalog) -> Iterator[Result]:
                     way for way in WAYS if way != "unit" or isinstance(entry["resource"].get("valueQuantity"), dict)
                 ]
                 day = str(resource.effectiveDateTime or "")[:10]
-                yield Result(f"{key}.{position}", catalog.definitions[names[0]].label, value, day, ways)
+                yield SpoilableResult(f"{key}.{position}", catalog.definitions[names[0]].label, value, day, ways)
 
 
 def spoiled(prefetch: Json, ways: Mapping[str, str], failed: Collection[str]) -> Json:

@@ -18,7 +18,7 @@ from fhir_mapping.times import iso
 from heartcard.demo.ehr import hook_request, request_with
 from heartcard.demo.own import OwnChart
 from heartcard.demo.patients import DemoPatient, Json, patients_now
-from heartcard.demo.spoiling import Result, results_in, spoiled
+from heartcard.demo.spoiling import SpoilableResult, results_in, spoiled
 from heartcard.record.archive import read_one
 from heartcard.server.app import Server
 from heartcard.terminal import as_text
@@ -42,11 +42,11 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Visit:
+class DemoVisit:
     id: str
     choice: Choice
     service: str
-    results: list[Result]
+    results: list[SpoilableResult]
     """Before they were spoiled."""
     keys: list[str]
     request: bytes
@@ -59,10 +59,10 @@ class Ehr:
         self._server = server
         self._assessor = server.setup.assessor
         self._client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://demo", trust_env=False)
-        models = [model for asked in self._assessor.questions.values() for model in asked.models]
+        models = [model for configured in self._assessor.questions.values() for model in configured.models]
         self.model_titles = {model.manifest.id: model.manifest.title for model in models}
         self.own: dict[str, OwnChart] = {}
-        self.visits: dict[str, Visit] = {}
+        self.visits: dict[str, DemoVisit] = {}
 
     @property
     def patients(self) -> dict[str, DemoPatient]:
@@ -83,52 +83,53 @@ class Ehr:
                 "not-found", "There is no such patient. A Bundle of your own is forgotten when the demo stops"
             )
         context, prefetch = {"patientId": own.patient_id}, dict(own.prefetch)
-        if (
-            (last := own.last_encounter)
-            and last.get("id")
-            and (hook != "patient-view" or last.get("status") == "in-progress")
-        ):
+        last = own.last_encounter or {}
+        if last.get("id") and (hook != "patient-view" or last.get("status") == "in-progress"):
             context["encounterId"], prefetch["encounter"] = last["id"], last
         elif hook == "encounter-discharge":
             # The hook requires an id. Nothing is prefetched for it, so the stay remains unknown.
             context["encounterId"] = "not-in-the-file"
         return request_with(hook, context, prefetch) | ({"fhirServer": own.server} if own.server else {})
 
-    async def visit(self, choice: Choice) -> Visit:
+    async def visit(self, choice: Choice) -> DemoVisit:
         request = self.request(choice.patient, choice.hook)
         prefetch = request["prefetch"]
         results = results_in(prefetch, self._assessor.catalog)
-        ways = {each.place: way for each in results if (way := choice.ways.get(each.place, "")) in each.ways}
+        possible = {result.place: result.ways for result in results}
+        ways = {place: way for place, way in choice.ways.items() if way in possible.get(place, ())}
         request["prefetch"] = spoiled(prefetch, ways, [key for key in choice.failed if key in prefetch])
         request["context"]["userId"] = f"Practitioner/demo-{choice.user}"
         body, service = msgspec.json.encode(request), SERVICE_OF[choice.hook]
         response = await self._client.post(f"/cds-services/{service}", content=body)
         cards = response.json().get("cards", [])
-        visit = Visit(request["hookInstance"], choice, service, results, list(prefetch), body, response, cards)
+        visit = DemoVisit(request["hookInstance"], choice, service, results, list(prefetch), body, response, cards)
         _keep(self.visits, visit.id, visit, _KEPT_VISITS)
         return visit
 
-    def why_no_card(self, visit: Visit) -> list[str]:
+    def why_no_card(self, visit: DemoVisit) -> list[str]:
         """An EHR is not told this. `heartcard assess` prints the same."""
         chart = chart_of(parse_call(visit.request), self._assessor.catalog)
         moment = Moment(time.time(), discharge=visit.choice.hook != "patient-view", current=True)
-        asked = self._assessor.questions
-        return [
-            f"{asked[each.question].question.title}: you overrode this card, so it stays away until it changes."
-            if each.has_card
-            else as_text(each, self._assessor)
-            for each in self._assessor.assess(chart, moment, self._server.setup.modes[visit.choice.hook])
-        ]
+        lines = []
+        for assessment in self._assessor.assess(chart, moment, self._server.setup.modes[visit.choice.hook]):
+            if assessment.has_card:
+                title = self._assessor.questions[assessment.question].question.title
+                lines.append(f"{title}: you overrode this card, so it stays away until it changes.")
+            else:
+                lines.append(as_text(assessment, self._assessor))
+        return lines
 
-    async def give_feedback(self, visit: Visit, form: Mapping[str, str]) -> None:
+    async def give_feedback(self, visit: DemoVisit, form: Mapping[str, str]) -> None:
         """Raises Refusal."""
-        card = next((each for each in visit.cards if each["uuid"] == form.get("card")), None)
+        card = next((card for card in visit.cards if card["uuid"] == form.get("card")), None)
         if not card:
             raise Refusal("not-found", "This call had no such card")
         item: Json = {"card": card["uuid"], "outcome": "overridden", "outcomeTimestamp": iso(time.time())}
         if "accept" in form:
             item |= {"outcome": "accepted", "acceptedSuggestions": [{"id": form["accept"]}]}
-        elif reason := next((each for each in card["overrideReasons"] if each["code"] == form.get("reason")), None):
+        elif reason := next(
+            (offered for offered in card["overrideReasons"] if offered["code"] == form.get("reason")), None
+        ):
             item["overrideReason"] = {"reason": reason}
         response = await self._client.post(f"/cds-services/{visit.service}/feedback", json={"feedback": [item]})
         if response.is_error:

@@ -23,7 +23,7 @@ _PLAIN = str.maketrans(
 _BY_PRECEDENCE = ("answered", "no-comment", "undetermined", "not-applicable")
 
 
-class _Observation(NamedTuple):
+class _Obx(NamedTuple):
     code: str
     label: str
     kind: str
@@ -33,8 +33,8 @@ class _Observation(NamedTuple):
 
 
 def oru_of(reports: Sequence[QuestionReport], trigger: Trigger, processing_id: str) -> str:
-    status = min((each.assessment.status for each in reports), key=_BY_PRECEDENCE.index)
-    observations = [each for report in reports for each in _of_question(report)]
+    status = min((report.assessment.status for report in reports), key=_BY_PRECEDENCE.index)
+    observations = [obx for report in reports for obx in _of_question(report)]
     return _message(trigger, processing_id, [_words("status", "Heartcard: status", status, "ST"), *observations])
 
 
@@ -52,20 +52,31 @@ def withdrawn(oru: str, control_id: str, why: str) -> str:
         name, *values = line.split("|")
         fields = dict(enumerate(values, 1))
         if name == "OBR":
-            text += segment(name, fields | {22: timestamp(time.time()), 25: "X"}) + segment(
-                "NTE", {1: "1", 3: escaped(why)}
-            )
+            text += segment(name, fields | {22: timestamp(time.time()), 25: "X"})
+            text += segment("NTE", {1: "1", 3: escaped(why)})
+        elif name == "OBX":
+            text += segment(name, fields | {5: '""', 6: "", 11: "D"})
         else:
-            text += segment(name, fields | ({5: '""', 6: "", 11: "D"} if name == "OBX" else {}))
+            text += segment(name, fields)
     return text
 
 
-def _message(trigger: Trigger, processing_id: str, observations: Sequence[_Observation]) -> str:
-    theirs, now, as_of = trigger.echo["MSH"], timestamp(time.time()), timestamp(trigger.as_of)
-    header = {2: STANDARD[1:], 3: "HEARTCARD", 4: theirs[6], 5: theirs[3], 6: theirs[4], 7: now, 9: "ORU^R01^ORU_R01"}
+def _message(trigger: Trigger, processing_id: str, observations: Sequence[_Obx]) -> str:
+    received, now, as_of = trigger.echo["MSH"], timestamp(time.time()), timestamp(trigger.as_of)
+    header = {
+        2: STANDARD[1:],
+        3: "HEARTCARD",
+        4: received[6],
+        5: received[3],
+        6: received[4],
+        7: now,
+        9: "ORU^R01^ORU_R01",
+    }
     header |= {10: trigger.id, 11: escaped(processing_id), 12: "2.5.1", 18: "UNICODE UTF-8"}
-    order = {1: "1", 2: escaped(trigger.reference) * (trigger.event == "order"), 3: f"{trigger.id}^HEARTCARD"}
-    order |= {
+    order = {
+        1: "1",
+        2: escaped(trigger.reference) if trigger.event == "order" else "",
+        3: f"{trigger.id}^HEARTCARD",
         4: f"heartcard^Heartcard at discharge^{_SYSTEM}",
         7: as_of,
         20: escaped(trigger.control_id),
@@ -79,42 +90,42 @@ def _message(trigger: Trigger, processing_id: str, observations: Sequence[_Obser
         segment("OBR", order),
     ]
     seen: dict[str, int] = {}
-    for number, each in enumerate(observations, 1):
-        seen[each.code] = seen.get(each.code, 0) + 1
-        name = f"{escaped(each.code)}^{escaped(each.label.translate(_PLAIN))}^{_SYSTEM}"
-        fields = {1: str(number), 2: each.kind, 3: name, 4: str(seen[each.code]), 5: each.value, 6: each.unit}
+    for number, obx in enumerate(observations, 1):
+        seen[obx.code] = seen.get(obx.code, 0) + 1
+        name = f"{escaped(obx.code)}^{escaped(obx.label.translate(_PLAIN))}^{_SYSTEM}"
+        fields = {1: str(number), 2: obx.kind, 3: name, 4: str(seen[obx.code]), 5: obx.value, 6: obx.unit}
         segments.append(segment("OBX", fields | {11: "F", 14: as_of}))
     return "".join(segments)
 
 
-def _of_question(report: QuestionReport) -> Iterator[_Observation]:
+def _of_question(report: QuestionReport) -> Iterator[_Obx]:
     question, title, narrative = report.assessment.question, report.title, report.narrative
     yield _words(f"{question}.status", f"{title}: status", report.assessment.status, "ST")
     yield _words(f"{question}.summary", title, narrative.summary)
     for result in report.results:
         yield from _of_model(f"{question}.{result.estimate.model}", result)
-    lines = [
-        line for heading, lines in narrative.sections for line in (f"{heading}:", *(f"- {each}" for each in lines))
-    ]
-    for line in filter(None, (narrative.lead, *lines)):
+    lines = [narrative.lead]
+    for heading, items in narrative.sections:
+        lines += [f"{heading}:", *(f"- {item}" for item in items)]
+    for line in filter(None, lines):
         yield _words(f"{question}.detail", f"{title}: detail", line)
 
 
-def _of_model(code: str, result: ModelResult) -> Iterator[_Observation]:
+def _of_model(code: str, result: ModelResult) -> Iterator[_Obx]:
     title = result.manifest.title
     yield _words(f"{code}.status", f"{title}: status", result.estimate.status, "ST")
     yield _words(f"{code}.text", title, result.text)
     for figure in result.figures:
         value = _numeric(figure.low, figure.high)
-        yield _Observation(f"{code}.{figure.code}", f"{title}: {figure.label}", "SN", value, "%^^UCUM")
+        yield _Obx(f"{code}.{figure.code}", f"{title}: {figure.label}", "SN", value, "%^^UCUM")
     if points := result.estimate.point_range:
-        yield _Observation(f"{code}.points", f"{title}: points", "SN", _numeric(points.low, points.high))
+        yield _Obx(f"{code}.points", f"{title}: points", "SN", _numeric(points.low, points.high))
     if result.group:
         yield _words(f"{code}.group", f"{title}: group", result.group, "ST")
 
 
-def _words(code: str, label: str, text: str, kind: str = "TX") -> _Observation:
-    return _Observation(code, label, kind, escaped(text.translate(_PLAIN)))
+def _words(code: str, label: str, text: str, kind: str = "TX") -> _Obx:
+    return _Obx(code, label, kind, escaped(text.translate(_PLAIN)))
 
 
 def _numeric(low: float | None, high: float | None) -> str:

@@ -41,18 +41,13 @@ def _add_trigger(connection: Connection, trigger: Trigger, retract: Retract) -> 
 
 
 def _cancel(connection: Connection, cancel: Trigger, retract: Retract) -> str:
-    theirs = _row.identifier.in_(cancel.keys) & (_row.event == cancel.event)
+    same_event = _row.identifier.in_(cancel.keys) & (_row.event == cancel.event)
     rows = connection.execute(
-        select(_row.id, _row.reference, _row.cancelled_by).where(theirs).order_by(_row.time)
+        select(_row.id, _row.reference, _row.cancelled_by).where(same_event).order_by(_row.time)
     ).all()
     if any(row.cancelled_by == cancel.id for row in rows):
         return "resend"
-    standing = [row for row in rows if not row.cancelled_by]
-    chosen = [row.id for row in standing if cancel.reference and row.reference == cancel.reference]
-    if not chosen and cancel.action == "cancel":
-        # With no number to go by, it is about the latest.
-        latest = [row for row in rows if not (cancel.reference and row.reference)][-1:]
-        chosen = [row.id for row in latest]
+    chosen = _cancelled_ids(rows, cancel)
     withdraw = update(outbox).where(_row.id.in_(chosen), _row.cancelled_by.is_(None))
     withdraw = withdraw.values(state="withdrawn", cancelled_by=cancel.id, problem=None, error=None)
     for row in connection.execute(withdraw.returning(outbox)).all():
@@ -62,6 +57,17 @@ def _cancel(connection: Connection, cancel: Trigger, retract: Retract) -> str:
             # Not before an attempt that is under way has ended, or it could overtake what it takes back.
             _add(connection, _about(row) | retraction | {"message": retract(row.message, key), "due": row.due})
     return "cancellation" if chosen else "dropped"
+
+
+def _cancelled_ids(rows: Sequence[Row[Any, Any, Any]], cancel: Trigger) -> list[str]:
+    """`rows` are the patient's, oldest first."""
+    if cancel.reference:
+        numbered = [row.id for row in rows if row.reference == cancel.reference and not row.cancelled_by]
+        if numbered:
+            return numbered
+        rows = [row for row in rows if not row.reference]
+    # With no number to go by, it is about the latest.
+    return [rows[-1].id] if rows and cancel.action == "cancel" else []
 
 
 def _note_death(connection: Connection, notice: Trigger, retract: Retract) -> str:
@@ -84,8 +90,8 @@ def take(connection: Connection, state: str, seconds: float) -> Row[Any] | None:
 
 def settle(connection: Connection, row: Row[Any], **values: Any) -> bool:
     """False if the row has been withdrawn, erased, or taken by another since."""
-    still_ours = update(outbox).where(_row.id == row.id, _row.state == row.state, _row.due == row.due)
-    return connection.execute(still_ours.values({"due": time.time()} | values)).rowcount == 1
+    still_held = update(outbox).where(_row.id == row.id, _row.state == row.state, _row.due == row.due)
+    return connection.execute(still_held.values({"due": time.time()} | values)).rowcount == 1
 
 
 def counts(connection: Connection) -> dict[str, int]:

@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from fhir_mapping.fhir.references import BusinessIdentifier
 from fhir_mapping.times import DAY, parse_time
 from heartcard.assess_api.hl7_times import as_iso
 from heartcard.engine_settings import Hl7Settings
@@ -39,7 +40,7 @@ class Trigger(Struct, kw_only=True):
     event: str
     """A16, A03 or order: the event that is reported, or cancelled."""
     control_id: str
-    identifiers: list[tuple[str, str]]
+    identifiers: list[BusinessIdentifier]
     """FHIR systems and values, in the order of `lookup.authorities`."""
     reference: str
     """The visit's number, or the order's."""
@@ -66,59 +67,54 @@ class Rules:
             raise Fault(101, "MSH-9 and MSH-10 are required")
         # Some senders write the structure, ADT_A03, for the type. Before 2.2, and with some since, EVN names the event.
         kind, _, structure = header.get(9).upper().partition("_")
-        event = kind == "ADT" and _ADT.get((header.get(9, 2) or message.first("EVN").get(1) or structure).upper())
+        event = None
+        if kind == "ADT":
+            event = _ADT.get((header.get(9, 2) or message.first("EVN").get(1) or structure).upper())
         may_order = kind in _ORDER_MESSAGES and bool(self._settings.discharge_orders)
-        if cut_short and (event or may_order):
+        if not (event or may_order):
+            return []
+        if cut_short:
             raise Fault(102, "The message is larger than 1 MB; send it without attachments")
-        asked = [(*event, message.first("PV1").get(19))] if event else list(self._orders(message)) if may_order else []
-        return [trigger for each in asked if (trigger := self._trigger(message, now, *each))]
+        events = [(*event, message.first("PV1").get(19))] if event else list(self._order_events(message))
+        triggers = (self._trigger(message, now, action, name, reference) for action, name, reference in events)
+        return [trigger for trigger in triggers if trigger]
 
-    def _orders(self, message: Message) -> Iterator[tuple[Action, str, str]]:
-        orders: list[tuple[Segment, list[Segment]]] = []
-        for name, segment in message.segments("ORC", "OBR"):
-            if name == "ORC":
-                orders.append((segment, []))
-            elif orders:
-                orders[-1][1].append(segment)
-        for order, details in orders:
-            number = next(filter(None, (each.get(field) for field in (2, 3) for each in (order, *details))), "")
-            is_discharge = any(
-                code in self._settings.discharge_orders
-                for each in details
-                for first in (1, 4)
-                for code in (each.get(4, first), f"{each.get(4, first)}^{each.get(4, first + 2)}")
-            )
-            if order.get(1) == "NW" and is_discharge:
+    def _order_events(self, message: Message) -> Iterator[tuple[Action, str, str]]:
+        for order, details in _orders(message):
+            control, number = order.get(1), _order_number([order, *details])
+            is_discharge = any(map(self._is_discharge_order, details))
+            if control == "NW" and is_discharge:
                 yield "assess", "order", number
+            elif control in _ORDER_ENDED and is_discharge:
+                yield "cancel", "order", number
             # A cancellation need not say what was ordered.
-            elif order.get(1) in _ORDER_ENDED and (is_discharge or (number and not details)):
-                yield "cancel" if is_discharge else "cancel-if-ours", "order", number
+            elif control in _ORDER_ENDED and number and not details:
+                yield "cancel-if-ours", "order", number
+
+    def _is_discharge_order(self, detail: Segment) -> bool:
+        """By the code in OBR-4 or its alternate, with its system or without."""
+        codes = []
+        for first in (1, 4):
+            code, system = detail.get(4, first), detail.get(4, first + 2)
+            codes += [code, f"{code}^{system}"]
+        return any(code in self._settings.discharge_orders for code in codes)
 
     def _trigger(self, message: Message, now: float, action: Action, event: str, reference: str) -> Trigger | None:
         header, patient, visit = (message.header, message.first("PID"), message.first("PV1"))
-        settings, disposition = self._settings, visit.get(36)
-        if action == "assess":
-            has_died = patient.get(30).upper() in ("Y", "YES") or patient.get(29).strip("0")
-            if has_died or disposition in (*_DIED, *settings.death_dispositions):
-                action = "died"
-            elif visit.get(2).upper() in settings.ignored_classes or disposition in settings.hospice_dispositions:
-                return None
-        identifiers, echoed = self._identifiers(patient)
-        if action != "assess" and (not identifiers or header.get(11) != settings.processing_id):
+        if action == "assess" and self._has_died(patient, visit):
+            action = "died"
+        if action == "assess" and self._is_ignored(visit):
             return None
-        if header.get(11) != settings.processing_id:
-            raise Fault(202, f"MSH-11 must be {settings.processing_id}, as hl7.processing_id says")
-        if not patient.get(3) and not identifiers:
-            raise Fault(101, "PID-3 is required")
-        if not identifiers:
-            raise Fault(204, "No identifier in PID-3 has an assigning authority in lookup.authorities")
+        identifiers, echoed = self._identifiers(patient)
+        if fault := self._addressing_fault(header, patient, identifiers):
+            # Only an assessment is owed an answer. Of such a patient there is nothing to withdraw.
+            if action == "assess":
+                raise fault
+            return None
         keys = [header.get(10), reference, *(value for _, value in identifiers)]
-        if len(identifiers) > MAX_IDENTIFIERS or any(
-            len(key) > MAX_KEY_LENGTH or not key.isprintable() for key in keys
-        ):
+        if len(identifiers) > MAX_IDENTIFIERS or not all(map(_is_fit_key, keys)):
             raise Fault(102, "MSH-10, PID-3, or the visit or order number is too long or not printable")
-        segments = {"MSH": header, "PID": patient, "PV1": visit}
-        echo = {name: {field: segments[name].copy(field) for field in fields} for name, fields in _ECHOED.items()}
+        echo = _echo({"MSH": header, "PID": patient, "PV1": visit})
         echo["PID"][3] = echoed
         # Senders reuse control ids, so one alone does not make a resend.
         same = msgspec.json.encode([header.copy(3), header.copy(4), keys, action, event])
@@ -135,21 +131,67 @@ class Rules:
             echo=echo,
         )
 
-    def _identifiers(self, patient: Segment) -> tuple[list[tuple[str, str]], str]:
+    def _has_died(self, patient: Segment, visit: Segment) -> bool:
+        has_date_of_death = bool(patient.get(29).strip("0"))
+        has_expired = visit.get(36) in (*_DIED, *self._settings.death_dispositions)
+        return patient.get(30).upper() in ("Y", "YES") or has_date_of_death or has_expired
+
+    def _is_ignored(self, visit: Segment) -> bool:
+        settings = self._settings
+        return visit.get(2).upper() in settings.ignored_classes or visit.get(36) in settings.hospice_dispositions
+
+    def _addressing_fault(
+        self, header: Segment, patient: Segment, identifiers: list[BusinessIdentifier]
+    ) -> Fault | None:
+        """If the message is not for this system, or not about a patient whom it can look up."""
+        if header.get(11) != self._settings.processing_id:
+            return Fault(202, f"MSH-11 must be {self._settings.processing_id}, as hl7.processing_id says")
+        if identifiers:
+            return None
+        if not patient.get(3):
+            return Fault(101, "PID-3 is required")
+        return Fault(204, "No identifier in PID-3 has an assigning authority in lookup.authorities")
+
+    def _identifiers(self, patient: Segment) -> tuple[list[BusinessIdentifier], str]:
         """Those of a known authority, and the same as PID-3. Others, such as a social security number, are not kept."""
-        found: dict[tuple[str, str], str] = {}
+        found: dict[BusinessIdentifier, str] = {}
         repeats = list(zip(patient.repeats(3), patient.copy(3).split("~"), strict=False))
         for authority, system in self._authorities.items():
             for components, written in repeats:
                 # The authority's own name or its universal id; "" stands for a sender that gives neither.
                 names = list(filter(None, components[3][:2] if len(components) > 3 else ())) or [""]
                 if components[0][0] and authority in names:
-                    found[system, components[0][0]] = written
+                    found[BusinessIdentifier(system, components[0][0])] = written
         return list(found), "~".join(found.values())
 
     def _as_of(self, left: str, now: float) -> float:
         """A discharge that reaches us days late is assessed as it stood, not as a discharge today."""
         with suppress(ValueError, OverflowError):
-            if 0 < (then := parse_time(as_iso(left), self._zone).end) < now - DAY:
+            then = parse_time(as_iso(left), self._zone).end
+            if 0 < then < now - DAY:
                 return then
         return float(int(now) + 1)
+
+
+def _orders(message: Message) -> list[tuple[Segment, list[Segment]]]:
+    """Each ORC, with the OBRs that follow it."""
+    orders: list[tuple[Segment, list[Segment]]] = []
+    for name, segment in message.segments("ORC", "OBR"):
+        if name == "ORC":
+            orders.append((segment, []))
+        elif orders:
+            orders[-1][1].append(segment)
+    return orders
+
+
+def _order_number(segments: list[Segment]) -> str:
+    """The placer's, or else the filler's."""
+    return next(filter(None, (segment.get(field) for field in (2, 3) for segment in segments)), "")
+
+
+def _is_fit_key(key: str) -> bool:
+    return len(key) <= MAX_KEY_LENGTH and key.isprintable()
+
+
+def _echo(segments: Mapping[str, Segment]) -> dict[str, dict[int, str]]:
+    return {name: {field: segments[name].copy(field) for field in fields} for name, fields in _ECHOED.items()}
