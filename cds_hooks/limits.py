@@ -105,6 +105,7 @@ class _CountedResource(Struct, gc=False):
     """A resource or a hook call, with only the places that hold other resources. Decoding one counts it."""
 
     entry: "list[_Holder | Junk] | dict[str, Raw] | str | float | bool | None" = None
+    contained: "list[_CountedResource | Junk] | dict[str, Raw] | str | float | bool | None" = None
     prefetch: "dict[str, _CountedResource | Junk] | Junk" = None
     context: "_Holder | Junk" = None
 

@@ -190,10 +190,11 @@ def test_limits(body, encoding, status):
         (f"/cds-services/{VIEW}", b'{"prefetch":{"conditions":{"entry":[', b'{"resource":{}},', b"1]}}}"),
         (f"/cds-services/{VIEW}", b'{"context":{"draftOrders":{"entry":[', b'{"\\u0072esource":{}},', b"1]}}}"),
         ("/assess", b'{"entry":[', b'{"resource":{}},', b'1],"entry":null}'),
+        ("/assess", b'{"contained":[', b"{},", b"{}]}"),
         ("/assess", b"[", b"{},", b"{}]"),
         ("/assess", b"", b"{}\n", b""),
     ],
-    ids=["prefetch", "escaped key", "repeated key", "array", "ndjson"],
+    ids=["prefetch", "escaped key", "repeated key", "contained", "array", "ndjson"],
 )
 def test_resources_are_counted_however_they_are_written(path, before, resource, after):
     bodies = [before + resource.rjust(20) * count + after for count in (99_990, 100_001)]
