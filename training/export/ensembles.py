@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from onnx import TensorProto
+from onnx import numpy_helper
 
 from fhir_mapping.catalog.catalog import Catalog
 from fhir_mapping.catalog.schema import Strict
@@ -16,7 +16,7 @@ from models_onnx.manifest import Input
 from models_onnx.package import load_package
 from training.arrays import Floats
 from training.errors import SpecError
-from training.export.graph import INPUTS, Graph, Tree
+from training.export.graph import INPUTS, Graph
 from training.export.packaging import write_package
 from training.export.published import both_sides_of_edges, published_manifest
 
@@ -56,22 +56,57 @@ class Trees(msgspec.Struct, frozen=True, kw_only=True):
         return total / self.divisor
 
     def export(self, graph: Graph, names: tuple[str, ...]) -> str:
-        trees = [_by_node(weighted.tree, weighted.weight / self.divisor, names) for weighted in self.trees]
-        return graph.trees(INPUTS, trees, goes_left="BRANCH_LT", in_float64=True)
+        """Values meet thresholds in float64, where 3.7 is below 3.700000047683716. In float32 it is at it."""
+        nodes = [
+            node
+            for tree_id, weighted in enumerate(self.trees)
+            for node in _nodes(tree_id, weighted.tree, weighted.weight / self.divisor, names)
+        ]
+        leaves = [node for node in nodes if node.mode == "LEAF"]
+        total = graph.op(
+            "TreeEnsembleRegressor",
+            INPUTS,
+            domain="ai.onnx.ml",
+            n_targets=1,
+            nodes_treeids=[node.tree_id for node in nodes],
+            nodes_nodeids=[node.node_id for node in nodes],
+            nodes_modes=[node.mode for node in nodes],
+            nodes_featureids=[node.column for node in nodes],
+            nodes_values_as_tensor=numpy_helper.from_array(np.array([node.threshold for node in nodes], np.float64)),
+            nodes_truenodeids=[node.below for node in nodes],
+            nodes_falsenodeids=[node.at_or_above for node in nodes],
+            nodes_missing_value_tracks_true=[0] * len(nodes),
+            target_treeids=[leaf.tree_id for leaf in leaves],
+            target_nodeids=[leaf.node_id for leaf in leaves],
+            target_ids=[0] * len(leaves),
+            target_weights_as_tensor=numpy_helper.from_array(np.array([leaf.value for leaf in leaves], np.float64)),
+        )
+        return graph.double(total)
 
 
-def _by_node(root: Split | float, weight: float, names: tuple[str, ...]) -> Tree:
-    nodes = [root]
-    rows = []
+class _OnnxNode(NamedTuple):
+    """A split or a leaf, as ONNX's TreeEnsembleRegressor lists them."""
+
+    tree_id: int
+    node_id: int
+    mode: str
+    column: int = 0
+    threshold: float = 0.0
+    below: int = 0
+    at_or_above: int = 0
+    value: float = 0.0
+
+
+def _nodes(tree_id: int, root: Split | float, weight: float, names: tuple[str, ...]) -> Iterator[_OnnxNode]:
+    found = [root]
     # The list grows as it is walked, which numbers the nodes level by level.
-    for node in nodes:
+    for node_id, node in enumerate(found):
         if isinstance(node, Split):
-            rows.append((len(nodes), len(nodes) + 1, names.index(node.input), node.threshold, 0.0))
-            nodes += [node.below, node.at_or_above]
+            column = names.index(node.input)
+            yield _OnnxNode(tree_id, node_id, "BRANCH_LT", column, node.threshold, len(found), len(found) + 1)
+            found += [node.below, node.at_or_above]
         else:
-            rows.append((-1, -1, 0, 0.0, weight * node))
-    left, right, feature, threshold, value = map(np.array, zip(*rows, strict=True))
-    return Tree(left, right, feature, threshold, np.zeros(len(rows), bool), value)
+            yield _OnnxNode(tree_id, node_id, "LEAF", value=weight * node)
 
 
 class SurvivalCurve(Strict, frozen=True, kw_only=True):
@@ -92,7 +127,7 @@ class SurvivalCurve(Strict, frozen=True, kw_only=True):
         capped = graph.op("Min", score, self.tail_from)
         standard = graph.op("Div", graph.op("Sub", capped, self.centre), self.width)
         # onnxruntime has no Erf in float64. No comparison follows, so this costs only the seventh decimal.
-        erf = graph.double(graph.op("Erf", graph.op("Cast", standard, to=TensorProto.FLOAT)))
+        erf = graph.double(graph.op("Erf", graph.single(standard)))
         body = graph.affine(erf, [[-self.scale * self.gain]], [self.scale])
         tail = graph.op("Exp", graph.op("Mul", graph.op("Sub", capped, score), self.tail_rate))
         return graph.op("Sub", 1.0, graph.op("Mul", body, tail))

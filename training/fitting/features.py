@@ -6,7 +6,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from training.arrays import Floats
 from training.cohort.sample import Sample
-from training.export.graph import Graph, sklearn_tree
+from training.export.converters import tree_prediction
+from training.export.graph import Graph
 
 PERCENTILES = (1, 99)
 _STRONG_SKEW = 2
@@ -89,11 +90,11 @@ class TreeImputer:
         filled = graph.op("Where", gaps, self._typical, inputs)
         if not self._trees:
             return filled
-        trees = []
-        for at, tree in self._trees.items():
-            values = tree.tree_.value[:, 0]
-            trees.append(
-                sklearn_tree(tree, tree.classes_[values.argmax(1)] if hasattr(tree, "classes_") else values[:, 0], at)
-            )
+        rounded = graph.single(filled)
+        predictions = graph.op(
+            "Concat", *[tree_prediction(graph, tree, rounded) for tree in self._trees.values()], axis=1
+        )
         has_tree = np.isin(np.arange(len(self._typical)), list(self._trees))
-        return graph.op("Where", graph.op("And", gaps, has_tree), graph.trees(filled, trees, len(has_tree)), filled)
+        # An input with no tree takes a neighbour's column, which is never chosen.
+        by_input = graph.columns(graph.double(predictions), np.cumsum(has_tree) - 1)
+        return graph.op("Where", graph.op("And", gaps, has_tree), by_input, filled)

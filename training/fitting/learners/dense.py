@@ -14,6 +14,7 @@ from sklearn.svm import SVC
 
 from training.arrays import Floats
 from training.cohort.sample import Sample, Status
+from training.export.converters import event_probability
 from training.export.graph import Graph
 from training.fitting.features import Design
 from training.fitting.learners.base import Learner, Settings, Tensors
@@ -36,11 +37,11 @@ class _OnDesign(Learner):
     @abstractmethod
     def _fit(self, columns: Floats, status: Status, settings: dict[str, float], seed: int) -> None: ...
 
-    @abstractmethod
-    def _export(self, graph: Graph, columns: str) -> str: ...
-
     def _risk(self, columns: Floats) -> Any:
         return self._estimator.predict_proba(columns)[:, 1]
+
+    def _export(self, graph: Graph, columns: str) -> str:
+        return event_probability(graph, self._estimator, columns)
 
     def risks(self, matrix: Floats) -> Floats:
         batches = (self._design(matrix[start : start + _BATCH]) for start in range(0, len(matrix), _BATCH))
@@ -63,9 +64,6 @@ class Logistic(_OnDesign):
     def _fit(self, columns: Floats, status: Status, settings: dict[str, float], seed: int) -> None:
         self._estimator = LogisticRegression(max_iter=1000, **settings).fit(columns, status.event, status.weight)
 
-    def _export(self, graph: Graph, columns: str) -> str:
-        return graph.op("Sigmoid", graph.affine(columns, self._estimator.coef_.T, self._estimator.intercept_))
-
     def described(self) -> list[list[str]]:
         return ratio_table(self._variables, self._design, {"Odds ratio, before calibration": self._estimator.coef_[0]})
 
@@ -85,12 +83,6 @@ class Perceptron(_OnDesign):
             random_state=seed,
         ).fit(columns, status.event, sample_weight=status.weight)
 
-    def _export(self, graph: Graph, columns: str) -> str:
-        *hidden, last = zip(self._estimator.coefs_, self._estimator.intercepts_, strict=True)
-        for weights, offset in hidden:
-            columns = graph.op("Relu", graph.affine(columns, weights, offset))
-        return graph.op("Sigmoid", graph.affine(columns, *last))
-
 
 class NaiveBayes(_OnDesign):
     label = "Naive Bayes"
@@ -100,15 +92,10 @@ class NaiveBayes(_OnDesign):
         prior = settings.pop("prior", status.rate)
         self._estimator = GaussianNB(priors=[1 - prior, prior], **settings).fit(columns, status.event, status.weight)
 
-    def _export(self, graph: Graph, columns: str) -> str:
-        means, variances = self._estimator.theta_, self._estimator.var_
-        constant = np.log(self._estimator.class_prior_) - (np.log(variances) + means**2 / variances).sum(axis=1) / 2
-        linear = graph.affine(columns, np.diff(means / variances, axis=0).T, np.diff(constant))
-        squares = graph.op("MatMul", graph.op("Mul", columns, columns), np.diff(-0.5 / variances, axis=0).T)
-        return graph.op("Sigmoid", graph.op("Add", linear, squares))
-
 
 class Neighbours(_OnDesign):
+    """Its graph is our own, since skl2onnx has no vote that is weighted for censoring."""
+
     label = "Nearest neighbours"
     search: ClassVar = {"n_neighbors": (15, 45)}
 
@@ -138,7 +125,10 @@ class Neighbours(_OnDesign):
 
 
 class SupportVectors(_OnDesign):
-    """An RBF kernel. A large cohort gets random Fourier features in its place, which hold nobody's row."""
+    """An RBF kernel. A large cohort gets random Fourier features in its place, which hold nobody's row.
+
+    Its graph is our own, since ONNX's SVM operator keeps the support vectors in float32.
+    """
 
     label = "Support vector machine"
     search: ClassVar = {"C": (0.1, 1), "gamma": (), "features": (300,)}

@@ -1,6 +1,5 @@
 """Trees, forests and boosted trees. They take the inputs unscaled, with a choice as its position."""
 
-import json
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +9,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from training.arrays import Floats
 from training.cohort.sample import Sample
-from training.export.graph import Graph, Tree, sklearn_tree
+from training.export.converters import event_frequency, sum_of_leaves
+from training.export.graph import Graph
 from training.fitting.learners.base import Learner, Settings, Tensors
 
 # A leaf with no events does not mean no risk.
@@ -30,9 +30,8 @@ class _Frequencies(Learner):
         return _FLOOR + (1 - 2 * _FLOOR) * frequencies
 
     def export(self, graph: Graph, inputs: str) -> Tensors:
-        trees = getattr(self._estimator, "estimators_", [self._estimator])
-        total = graph.trees(inputs, [sklearn_tree(tree, tree.tree_.value[:, 0, 1]) for tree in trees])
-        return {"risks": (graph.affine(total, [[(1 - 2 * _FLOOR) / len(trees)]], [_FLOOR]), 1)}
+        frequency = event_frequency(graph, self._estimator, inputs)
+        return {"risks": (graph.affine(frequency, [[1 - 2 * _FLOOR]], [_FLOOR]), 1)}
 
 
 class DecisionTree(_Frequencies):
@@ -78,15 +77,5 @@ class Boosted(Learner):
         return self._estimator.predict_proba(matrix)[:, 1:].astype(np.float64)
 
     def export(self, graph: Graph, inputs: str) -> Tensors:
-        model = json.loads(self._estimator.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]
-        # At a leaf, `split_conditions` holds its value.
-        fields = (
-            "left_children",
-            "right_children",
-            "split_indices",
-            "split_conditions",
-            "default_left",
-            "split_conditions",
-        )
-        total = graph.trees(inputs, [Tree(*[tree[name] for name in fields]) for tree in model["trees"]], 1, "BRANCH_LT")
-        return {"risks": (graph.op("Sigmoid", graph.op("Add", total, np.log(self._rate / (1 - self._rate)))), 1)}
+        log_odds = graph.op("Add", sum_of_leaves(graph, self._estimator, inputs), np.log(self._rate / (1 - self._rate)))
+        return {"risks": (graph.op("Sigmoid", log_odds), 1)}
