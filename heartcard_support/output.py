@@ -66,7 +66,8 @@ def private_folder(parent: Path, name: str) -> Iterator[Path]:
 def whole_file(path: Path, mode: str = "wb", **options: Any) -> Iterator[IO[Any]]:
     """Only this user can read it, and a run that is cut short leaves nothing that could pass for it."""
     with private_folder(path.parent, path.name) as folder:
-        (unfinished := folder / path.name).touch(0o600)
+        unfinished = folder / path.name
+        unfinished.touch(0o600)
         with unfinished.open(mode, **options) as file:
             yield file
             file.flush()
@@ -75,11 +76,31 @@ def whole_file(path: Path, mode: str = "wb", **options: Any) -> Iterator[IO[Any]
 
 
 @contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """An empty folder that takes the place of `path` by a rename, if the block ends well."""
+    path = path.resolve()
+    with private_folder(path.parent, path.name) as scratch:
+        new = scratch / "new"
+        new.mkdir()
+        yield new
+        # A power cut between the renames strands the only copy, so it waits where no later run sweeps.
+        old = path.with_name(f"{path.name}.replaced-{scratch.name.rpartition('-')[2]}")
+        try:
+            if path.exists():
+                path.rename(old)
+            new.rename(path)
+        finally:
+            if old.exists():
+                old.rename(scratch / "old" if path.exists() else path)
+
+
+@contextmanager
 def _stopping_cleanly() -> Iterator[None]:
     """A scheduler's SIGTERM, or a closed terminal, then tidies up as Ctrl-C does."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     with ExitStack() as stack:
-        for number in numbers if threading.current_thread() is threading.main_thread() else ():
-            if signal.getsignal(number) == signal.SIG_DFL:
-                stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        # Only the main thread may set a handler, and Windows has no SIGHUP.
+        if threading.current_thread() is threading.main_thread():
+            for number in [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]:
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
         yield

@@ -9,15 +9,15 @@ import msgspec
 import numpy as np
 
 from fhir_mapping.catalog.catalog import Catalog
+from heartcard_support import output
 from heartcard_support.errors import InputError
-from heartcard_support.output import private_folder
 from models_onnx.manifest import Manifest
 from models_onnx.package import load_package
 from training.arrays import Floats
 from training.errors import ExportError
 
 TOLERANCE = 1e-5
-_OUR_FILES = {"manifest.json", "model.onnx", "metrics.json", "report.html", "NOTICE"}
+_PACKAGE_FILES = {"manifest.json", "model.onnx", "metrics.json", "report.html", "NOTICE"}
 
 
 def write_package(
@@ -43,19 +43,19 @@ def write_json(path: Path, content: object) -> None:
 
 def check_destination(folder: Path, replace: bool | None = None) -> None:
     """`replace` is None for a command that has no --replace."""
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
-        if folder.resolve() == Path.cwd():
-            raise InputError(f"{folder} is the current folder; name a new one")
-    elif replace is None or not (folder.is_dir() and _holds_only_packages(folder)):
-        raise InputError(f"{folder} already holds other files; name a new or empty folder")
+    if folder.resolve() == Path.cwd() and not any(Path.cwd().iterdir()):
+        raise InputError(f"{folder} is the current folder; name a new one")
+    replaceable = replace is not None and folder.is_dir() and _holds_only_packages(folder)
+    if not replaceable:
+        output.check_destination(folder, folder=True, otherwise="already holds other files")
     elif not replace:
-        raise InputError(f"{folder} already holds a model; name another folder, or add --replace")
+        output.check_destination(folder, folder=True, otherwise="already holds a model", has_replace_option=True)
 
 
 def _holds_only_packages(folder: Path) -> bool:
     names = {path.name for path in folder.iterdir()}
     if {"manifest.json", "model.onnx"} <= names:
-        return names <= _OUR_FILES
+        return names <= _PACKAGE_FILES
     return bool(names) and all(path.is_dir() and _holds_only_packages(path) for path in folder.iterdir())
 
 
@@ -63,17 +63,7 @@ def _holds_only_packages(folder: Path) -> bool:
 def staged(folder: Path, replace: bool | None = None) -> Iterator[Path]:
     """A scratch folder that becomes `folder` by one rename, if the block ends well."""
     check_destination(folder, replace)
-    folder = folder.resolve()
-    with private_folder(folder.parent, folder.name) as scratch:
-        (new := scratch / "new").mkdir()
+    with output.whole_folder(folder) as new:
         yield new
+        # A study can take hours, and the folder may have been filled meanwhile.
         check_destination(folder, replace)
-        # A power cut between the renames strands the only copy, so it waits where no later run sweeps.
-        old = folder.with_name(f"{folder.name}.replaced-{scratch.name.rpartition('-')[2]}")
-        try:
-            if folder.exists():
-                folder.rename(old)
-            new.rename(folder)
-        finally:
-            if old.exists():
-                old.rename(scratch / "old" if folder.exists() else folder)
