@@ -1,3 +1,5 @@
+"""Names for the arrays that training passes around."""
+
 import numpy as np
 from numpy.typing import NDArray
 

@@ -144,8 +144,14 @@ def test_vague_dates_bounds_and_unusable_results(albumin, too_old):
 def test_its_page_and_notice_say_what_is_ours_and_what_is_the_authors(capsys):
     assert main(["models", "marker-hf"]) == 0
     page = " ".join(capsys.readouterr().out.split())
-    said = ["over 30 days old", "over 14 days older", "limits are ours", "more than 2 missing", "Age is not an input"]
-    assert [words for words in said if words not in page] == []
+    phrases = [
+        "over 30 days old",
+        "over 14 days older",
+        "limits are ours",
+        "more than 2 missing",
+        "Age is not an input",
+    ]
+    assert [words for words in phrases if words not in page] == []
     assert "365 days old" not in page
     notice = (SHIPPED / "marker-hf/NOTICE").read_text()
     assert "Copyright (c) 2022 Claudio Campagnari\n\nPermission is hereby granted" in notice
@@ -188,8 +194,8 @@ def random_patients(count):
 
 
 def assert_as_the_authors(trees, patients):
-    ours = [estimate.risks[0].risk for estimate in MODEL.estimate_all(map(facts, patients))]
-    assert ours == close([trees.risk(patient) for patient in patients])
+    risks = [estimate.risks[0].risk for estimate in MODEL.estimate_all(map(facts, patients))]
+    assert risks == close([trees.risk(patient) for patient in patients])
 
 
 def test_the_graph_agrees_with_the_trees_on_random_patients(trees):

@@ -21,28 +21,29 @@ from training.export.packaging import write_package
 from training.export.published import both_sides_of_edges, published_manifest
 
 
-class Split(Strict, frozen=True, kw_only=True):
+class TreeSplit(Strict, frozen=True, kw_only=True):
     input: str
     threshold: float
-    at_or_above: "Split | float"
-    below: "Split | float"
+    at_or_above: "TreeSplit | float"
+    below: "TreeSplit | float"
 
 
-class Weighted(Strict, frozen=True, kw_only=True):
+class WeightedTree(Strict, frozen=True, kw_only=True):
     weight: float
-    tree: Split | float
+    tree: TreeSplit | float
 
 
 class Trees(msgspec.Struct, frozen=True, kw_only=True):
     """The score is the weighted sum of the trees' leaves, over the divisor."""
 
     divisor: float
-    trees: tuple[Weighted, ...]
+    trees: tuple[WeightedTree, ...]
 
-    def splits(self) -> Iterator[Split]:
+    def splits(self) -> Iterator[TreeSplit]:
         waiting = [weighted.tree for weighted in self.trees]
         while waiting:
-            if isinstance(node := waiting.pop(), Split):
+            node = waiting.pop()
+            if isinstance(node, TreeSplit):
                 yield node
                 waiting += [node.below, node.at_or_above]
 
@@ -50,7 +51,7 @@ class Trees(msgspec.Struct, frozen=True, kw_only=True):
         total = 0.0
         for weighted in self.trees:
             node = weighted.tree
-            while isinstance(node, Split):
+            while isinstance(node, TreeSplit):
                 node = node.at_or_above if values[node.input] >= node.threshold else node.below
             total += weighted.weight * node
         return total / self.divisor
@@ -97,11 +98,11 @@ class _OnnxNode(NamedTuple):
     value: float = 0.0
 
 
-def _nodes(tree_id: int, root: Split | float, weight: float, names: tuple[str, ...]) -> Iterator[_OnnxNode]:
+def _nodes(tree_id: int, root: TreeSplit | float, weight: float, names: tuple[str, ...]) -> Iterator[_OnnxNode]:
     found = [root]
     # The list grows as it is walked, which numbers the nodes level by level.
     for node_id, node in enumerate(found):
-        if isinstance(node, Split):
+        if isinstance(node, TreeSplit):
             column = names.index(node.input)
             yield _OnnxNode(tree_id, node_id, "BRANCH_LT", column, node.threshold, len(found), len(found) + 1)
             found += [node.below, node.at_or_above]
@@ -133,7 +134,7 @@ class SurvivalCurve(Strict, frozen=True, kw_only=True):
         return graph.op("Sub", 1.0, graph.op("Mul", body, tail))
 
 
-class Example(Strict, frozen=True, kw_only=True):
+class WorkedExample(Strict, frozen=True, kw_only=True):
     values: tuple[float, ...]
     score: float
     """To six decimals."""
@@ -148,33 +149,38 @@ class Ensemble(Strict, frozen=True, kw_only=True):
     names_in_trees: tuple[str, ...]
     """What the trees call each input."""
     survival: SurvivalCurve
-    examples: tuple[Example, ...]
+    examples: tuple[WorkedExample, ...]
 
 
 def read_ensemble(path: Path) -> Ensemble:
+    ensemble = read_toml(path, Ensemble)
     try:
-        ensemble = read_toml(path, Ensemble)
-        if not ensemble.examples:
-            raise ValueError("it needs a worked example")
-        listed = (ensemble.names_in_trees, *(example.values for example in ensemble.examples))
-        if any(len(entries) != len(ensemble.inputs) for entries in listed):
-            raise ValueError("names_in_trees and every example need one entry for each input")
-        if not all(given.supported for given in ensemble.inputs):
-            raise ValueError("every input needs its supported range")
-    except ValueError as error:
-        raise SpecError(f"{path.name}: {error}") from None
+        _check_ensemble(ensemble)
+    except SpecError as error:
+        raise SpecError(f"{path}: {error}") from None
     return ensemble
+
+
+def _check_ensemble(ensemble: Ensemble) -> None:
+    if not ensemble.examples:
+        raise SpecError("it needs a worked example")
+    listed = (ensemble.names_in_trees, *(example.values for example in ensemble.examples))
+    if any(len(entries) != len(ensemble.inputs) for entries in listed):
+        raise SpecError("names_in_trees and every example need one entry for each input")
+    if not all(given.supported for given in ensemble.inputs):
+        raise SpecError("every input needs its supported range")
+    published_manifest(ensemble.about, ensemble.inputs)
 
 
 def _read_trees(path: Path, ensemble: Ensemble) -> Trees:
     try:
-        trees = msgspec.json.decode(path.read_bytes(), type=Trees)
+        trees = msgspec.json.decode(path.read_text("utf-8-sig"), type=Trees)
         if not (trees.trees and trees.divisor):
             raise ValueError("it needs trees, and a divisor other than 0")
         if unknown := {split.input for split in trees.splits()} - set(ensemble.names_in_trees):
             raise ValueError(f"a tree uses {min(unknown)}, which is not in names_in_trees")
     except ValueError as error:
-        raise SpecError(f"{path.name}: {error}") from None
+        raise SpecError(f"{path}: {error}") from None
     return trees
 
 
@@ -184,7 +190,8 @@ def compile_ensemble(ensemble: Ensemble, trees_file: Path, folder: Path, catalog
     inputs = [_with_probes(given, name, trees) for given, name in zip(ensemble.inputs, names, strict=True)]
     manifest = published_manifest({**ensemble.about, "stepwise": True}, inputs)
     graph = Graph()
-    exported = graph.serialize(len(inputs), {"risks": (ensemble.survival.export(graph, trees.export(graph, names)), 1)})
+    risk = ensemble.survival.export(graph, trees.export(graph, names))
+    exported = graph.serialize(len(inputs), {"risks": (risk, 1)})
     rows = both_sides_of_edges(inputs)
     risks = [[ensemble.survival.risk(trees.score(dict(zip(names, row, strict=True))))] for row in rows.tolist()]
     write_package(folder, manifest, exported, rows, {"risks": np.array(risks)}, catalog)

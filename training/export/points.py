@@ -43,7 +43,7 @@ class RiskRow(Strict, frozen=True, kw_only=True):
     percent: tuple[float, ...]
 
 
-class Score(Strict, frozen=True, kw_only=True):
+class PointsScore(Strict, frozen=True, kw_only=True):
     about: dict[str, Any]
     """The manifest's fields, apart from those that the tables give."""
     inputs: tuple[Input, ...]
@@ -114,44 +114,68 @@ class Score(Strict, frozen=True, kw_only=True):
         edges: set[float] = set()
         for item in self.items:
             for axis in item.by:
-                if axis.fact == fact:
-                    edges.update(axis.edges)
-                    if item.per and reach:
-                        edges.update(np.arange(reach[0] // item.per + 1, reach[1] // item.per + 1) * item.per)
-        return tuple(map(float, (min(edges) - 1, *sorted(edges)))) if edges else ()
+                if axis.fact != fact:
+                    continue
+                edges.update(axis.edges)
+                if item.per and reach:
+                    low, high = reach
+                    edges.update(np.arange(low // item.per + 1, high // item.per + 1) * item.per)
+        if not edges:
+            return ()
+        return tuple(map(float, (min(edges) - 1, *sorted(edges))))
 
     def described_items(self) -> tuple[Item, ...]:
         return tuple(Item(label=item.label, facts=tuple(axis.fact for axis in item.by)) for item in self.items)
 
 
-def read_score(path: Path) -> Score:
+def read_score(path: Path) -> PointsScore:
+    score = read_toml(path, PointsScore)
     try:
-        score = read_toml(path, Score)
         for item in score.items:
-            if unknown := {axis.fact for axis in item.by} - {given.fact for given in score.inputs}:
-                raise ValueError(f"item {item.label!r} uses {unknown.pop()}, which is not an input")
-            bands = () if item.per else tuple(len(score.edges(axis)) + 1 for axis in item.by)
-            if np.shape(item.points) != bands or any(list(axis.edges) != sorted(set(axis.edges)) for axis in item.by):
-                raise ValueError(f"item {item.label!r} needs rising edges, and points in the shape {bands}")
-        totals = [row.points for row in score.risks]
-        if totals and (totals[0] or totals != sorted(set(totals))):
-            raise ValueError("the risk table must start at 0 points and rise")
-    except ValueError as error:
-        raise SpecError(f"{path.name}: {error}") from None
+            _check_item(score, item)
+        _check_risk_table(score.risks)
+        published_manifest(score.about, score.inputs)
+    except ValueError as error:  # numpy raises it too, for ragged points
+        raise SpecError(f"{path}: {error}") from None
     return score
 
 
-def compile_score(score: Score, folder: Path, catalog: Catalog) -> None:
-    inputs = []
-    for given in score.inputs:
-        name = FactKey.parse(given.fact).name
-        definition, reach = catalog.definitions.get(name), None
-        if isinstance(definition, Quantity):
-            low, high = (catalog.units[name].write(end, given.unit or "") for end in definition.plausible)
-            reach = (low, high)
-        inputs.append(msgspec.structs.replace(given, probes=score.probes(given.fact, reach)))
+def _check_item(score: PointsScore, item: ScoreItem) -> None:
+    unknown = {axis.fact for axis in item.by} - {given.fact for given in score.inputs}
+    if unknown:
+        raise SpecError(f"item {item.label!r} uses {min(unknown)}, which is not an input")
+    bands = () if item.per else tuple(len(score.edges(axis)) + 1 for axis in item.by)
+    if np.shape(item.points) != bands or not all(_is_rising(axis.edges) for axis in item.by):
+        raise SpecError(f"item {item.label!r} needs rising edges, and points in the shape {bands}")
+
+
+def _check_risk_table(risks: Sequence[RiskRow]) -> None:
+    totals = [row.points for row in risks]
+    if totals and (totals[0] != 0 or not _is_rising(totals)):
+        raise SpecError("the risk table must start at 0 points and rise")
+
+
+def _is_rising(numbers: Sequence[float]) -> bool:
+    return list(numbers) == sorted(set(numbers))
+
+
+def compile_score(score: PointsScore, folder: Path, catalog: Catalog) -> None:
+    inputs = [
+        msgspec.structs.replace(given, probes=score.probes(given.fact, _plausible_range(given, catalog)))
+        for given in score.inputs
+    ]
     manifest = msgspec.structs.replace(published_manifest(score.about, inputs), items=score.described_items())
     graph = Graph()
     exported = graph.serialize(len(inputs), score.export(graph, INPUTS))
     rows = both_sides_of_edges(inputs)
     write_package(folder, manifest, exported, rows, score.evaluate(rows), catalog)
+
+
+def _plausible_range(given: Input, catalog: Catalog) -> tuple[float, float] | None:
+    """In the input's own unit."""
+    name = FactKey.parse(given.fact).name
+    definition = catalog.definitions.get(name)
+    if not isinstance(definition, Quantity):
+        return None
+    low, high = (catalog.units[name].write(end, given.unit or "") for end in definition.plausible)
+    return low, high

@@ -32,7 +32,7 @@ class Design:
         # A fold in which nothing varies still needs a column.
         sources, levels, lows, highs, logs = zip(*columns or [(0, -1, 0, 0, False)], strict=True)
         self.sources, self.logs = np.array(sources), np.array(logs, bool)
-        self.levels, self._lows, self._highs = (np.array(each, np.float64) for each in (levels, lows, highs))
+        self.levels, self._lows, self._highs = (np.array(field, np.float64) for field in (levels, lows, highs))
         self._centre, self.scale = np.zeros(len(sources)), np.ones(len(sources))
         raw = self(sample.matrix)
         self._centre, self.scale = raw.mean(axis=0), np.where(raw.std(axis=0) > 0, raw.std(axis=0), 1)

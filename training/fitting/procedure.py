@@ -105,7 +105,9 @@ class _TrainingRows:
     """Rows with their selection and imputation, which all the learners and settings share."""
 
     def __init__(self, sample: Sample, spec: Spec) -> None:
-        sample = replace(sample, matrix=applicable(sample.matrix)) if (applicable := Applicable(sample)) else sample
+        applicable = Applicable(sample)
+        if applicable:
+            sample = replace(sample, matrix=applicable(sample.matrix))
         self._sample, self._spec = sample, spec
         self._selected = select(sample, spec.selection, spec.seed)
         self._columns: dict[str, list[int]] = {}
@@ -126,7 +128,8 @@ class _TrainingRows:
             raise StudyError(f"the learner {name} could not be fitted with settings {settings}: {reason}") from None
 
     def _impute(self, columns: list[int]) -> tuple[TreeImputer, Sample]:
-        if (key := tuple(columns)) not in self._imputed:
+        key = tuple(columns)
+        if key not in self._imputed:
             sample = self._sample.only(columns)
             imputer = TreeImputer(sample, self._spec.seed)
             self._imputed[key] = imputer, replace(sample, matrix=imputer(sample.matrix))
@@ -150,41 +153,63 @@ def _is_calibrated_here(name: str, spec: Spec) -> bool:
     return not LEARNERS[name].calibrated and (spec.calibration == "sigmoid" or name == "svm")
 
 
+class _Tuned(NamedTuple):
+    """A learner's best settings, by the inner folds."""
+
+    settings: Settings
+    calibration: Sigmoid | None
+    auc: float
+    risks: Floats
+    """Out of fold, and calibrated."""
+
+
 def fit_procedure(sample: Sample, spec: Spec, eligible: list[str], only_winner: bool = False) -> Fitted:
     """Fit the spec's learners, and choose among the `eligible`."""
     names = eligible if only_winner else list(spec.learners)
-    grids = {name: _grid(name, spec) for name in names}
-    settings = {name: grid[0] for name, grid in grids.items()}
-    calibrations: dict[str, Sigmoid] = {}
+    to_tune = [name for name in names if _needs_inner_folds(name, spec, eligible)]
+    tuned: dict[str, _Tuned] = {}
     cut_offs: dict[Method, CutOffs] = {}
     winner = eligible[0]
-    undecided = [
-        name
-        for name in names
-        if len(grids[name]) > 1
-        or _is_calibrated_here(name, spec)
-        or (name in eligible and (len(eligible) > 1 or spec.reject.method != "none"))
-    ]
-    if undecided:
-        status, tried = _out_of_fold(sample, spec, {name: grids[name] for name in undecided})
-        aucs, risks = {}, {}
-        for name, candidates in tried.items():
-            scores = [roc_auc_score(status.event, each, sample_weight=status.weight) for each in candidates]
-            best = int(np.argmax(scores))
-            settings[name], aucs[name], risks[name] = grids[name][best], scores[best], candidates[best]
-            if _is_calibrated_here(name, spec):
-                calibrations[name] = Sigmoid.fitted(risks[name], status)
-                risks[name] = calibrations[name](risks[name])
-        for name in eligible[1:]:
-            winner = name if aucs[name] > aucs[winner] + _MARGIN else winner
+    if to_tune:
+        status, risks = _out_of_fold(sample, spec, {name: _grid(name, spec) for name in to_tune})
+        tuned = {name: _tune(name, spec, risks[name], status) for name in to_tune}
+        winner = _winner(eligible, tuned)
         if spec.reject.method != "none":
-            cut_offs = {method: choose_cut_offs(risks[winner], status, spec.reject, method) for method in METHODS}
+            for method in METHODS:
+                cut_offs[method] = choose_cut_offs(tuned[winner].risks, status, spec.reject, method)
     rows = _TrainingRows(sample, spec)
-    predictors = {
-        name: replace(rows.fit(name, settings[name]), calibration=calibrations.get(name))
-        for name in ([winner] if only_winner else names)
-    }
+    predictors = {}
+    for name in [winner] if only_winner else names:
+        if name in tuned:
+            predictors[name] = replace(rows.fit(name, tuned[name].settings), calibration=tuned[name].calibration)
+        else:
+            predictors[name] = rows.fit(name, _grid(name, spec)[0])
     return Fitted(predictors, winner, cut_offs)
+
+
+def _needs_inner_folds(name: str, spec: Spec, eligible: list[str]) -> bool:
+    """To choose its settings, to calibrate it, to compare it with another, or to set its cut-offs."""
+    if len(_grid(name, spec)) > 1 or _is_calibrated_here(name, spec):
+        return True
+    return name in eligible and (len(eligible) > 1 or spec.reject.method != "none")
+
+
+def _tune(name: str, spec: Spec, risks_by_setting: Floats, status: Status) -> _Tuned:
+    aucs = [roc_auc_score(status.event, risks, sample_weight=status.weight) for risks in risks_by_setting]
+    best = int(np.argmax(aucs))
+    risks, calibration = risks_by_setting[best], None
+    if _is_calibrated_here(name, spec):
+        calibration = Sigmoid.fitted(risks, status)
+        risks = calibration(risks)
+    return _Tuned(_grid(name, spec)[best], calibration, aucs[best], risks)
+
+
+def _winner(eligible: list[str], tuned: dict[str, _Tuned]) -> str:
+    winner = eligible[0]
+    for name in eligible[1:]:
+        if tuned[name].auc > tuned[winner].auc + _MARGIN:
+            winner = name
+    return winner
 
 
 def _out_of_fold(sample: Sample, spec: Spec, grids: dict[str, list[Settings]]) -> tuple[Status, dict[str, Floats]]:
@@ -197,4 +222,4 @@ def _out_of_fold(sample: Sample, spec: Spec, grids: dict[str, list[Settings]]) -
             for at, settings in enumerate(grid):
                 risks[name][at, test] = rows.fit(name, settings).risks(sample.matrix[test])[:, -1]
     judged = np.intersect1d(np.concatenate([split.test for split in splits]), sample.first_rows)
-    return sample.outcome.status[judged], {name: each[:, judged] for name, each in risks.items()}
+    return sample.outcome.status[judged], {name: by_setting[:, judged] for name, by_setting in risks.items()}

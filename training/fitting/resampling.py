@@ -1,4 +1,4 @@
-"""Running the whole procedure in every fold, and gathering what it said of patients whom it had not seen."""
+"""Running the whole procedure in every fold, and gathering what it predicted for patients whom it had not seen."""
 
 from collections import Counter
 from dataclasses import dataclass

@@ -47,42 +47,66 @@ def k_fold(sample: Sample, folds: int, seed: int, round: int = 0) -> list[Split]
 
 def inner_splits(sample: Sample, folds: int, seed: int) -> list[Split]:
     """In a large cohort, one fold holds enough patients for every choice that is made on it."""
-    return k_fold(sample, folds, seed)[: 1 if len(sample) > LARGE_COHORT else folds]
+    splits = k_fold(sample, folds, seed)
+    return splits[:1] if len(sample) > LARGE_COHORT else splits
 
 
 def plan_validation(
     sample: Sample, spec: Validation, seed: int, sites: Integers | None, dates: Integers | None
 ) -> Plan:
-    repeats = spec.repeats or 1
     match spec.design or ("hold-out" if len(sample) > LARGE_COHORT else "k-fold"):
         case "k-fold":
-            splits = [split for round in range(repeats) for split in k_fold(sample, spec.folds, seed, round)]
-            return Plan(f"{spec.folds}-fold cross-validation" + f", repeated {repeats} times" * (repeats > 1), splits)
+            return _cross_validation(sample, spec, seed)
         case "hold-out":
-            splitter = StratifiedShuffleSplit(repeats, test_size=spec.test_share, random_state=seed)
-            averaged = f", repeated {repeats} times and averaged per patient" * (repeats > 1)
-            return Plan(f"a random {spec.test_share:.0%} held out{averaged}", list(_by_patient(sample, splitter)))
+            return _hold_out(sample, spec, seed)
         case "bootstrap":
             draws = spec.repeats or _BOOTSTRAP_DRAWS
             description = f"{draws} bootstrap samples, with the patients left out of each averaged per patient"
             return Plan(description, list(bootstrap(sample, draws, seed)))
         case "site":
-            if sites is None or sites.max() == sites.min():
-                raise SpecError("a split by site needs `table.site`: a column with two sites or more")
-            groups = min(_SITE_GROUPS, len(np.unique(sites)))
-            folds = GroupKFold(groups, shuffle=True, random_state=seed).split(sites, groups=sites)
-            splits = [_held_out(sample, np.isin(sites, sites[test])) for _, test in folds]
-            return Plan(f"each of {groups} groups of sites held out in turn", splits)
+            return _by_site(sample, sites, seed)
         case _:
-            if dates is None:
-                raise SpecError("a split by time needs `table.date`: a column of dates")
-            start = spec.test_from.toordinal() if spec.test_from else np.quantile(dates, 1 - spec.test_share)
-            # Someone first seen earlier is not a new patient, and their later rows are from the future.
-            new = ~np.isin(sample.patients, sample.patients[dates < start])
-            when = f"from {spec.test_from}" if spec.test_from else f"in the latest {spec.test_share:.0%}"
-            return Plan(
-                f"patients first seen {when} held out", [Split(np.flatnonzero(dates < start), np.flatnonzero(new))]
-            )
+            return _by_time(sample, spec, dates)
+
+
+def _cross_validation(sample: Sample, spec: Validation, seed: int) -> Plan:
+    repeats = spec.repeats or 1
+    description = f"{spec.folds}-fold cross-validation"
+    if repeats > 1:
+        description += f", repeated {repeats} times"
+    return Plan(description, [split for round in range(repeats) for split in k_fold(sample, spec.folds, seed, round)])
+
+
+def _hold_out(sample: Sample, spec: Validation, seed: int) -> Plan:
+    repeats = spec.repeats or 1
+    description = f"a random {spec.test_share:.0%} held out"
+    if repeats > 1:
+        description += f", repeated {repeats} times and averaged per patient"
+    splitter = StratifiedShuffleSplit(repeats, test_size=spec.test_share, random_state=seed)
+    return Plan(description, list(_by_patient(sample, splitter)))
+
+
+def _by_site(sample: Sample, sites: Integers | None, seed: int) -> Plan:
+    if sites is None or sites.max() == sites.min():
+        raise SpecError("a split by site needs `table.site`: a column with two sites or more")
+    groups = min(_SITE_GROUPS, len(np.unique(sites)))
+    folds = GroupKFold(groups, shuffle=True, random_state=seed).split(sites, groups=sites)
+    splits = [_held_out(sample, np.isin(sites, sites[test])) for _, test in folds]
+    return Plan(f"each of {groups} groups of sites held out in turn", splits)
+
+
+def _by_time(sample: Sample, spec: Validation, dates: Integers | None) -> Plan:
+    if dates is None:
+        raise SpecError("a split by time needs `table.date`: a column of dates")
+    if spec.test_from:
+        earlier = dates < spec.test_from.toordinal()
+        when = f"from {spec.test_from}"
+    else:
+        earlier = dates < np.quantile(dates, 1 - spec.test_share)
+        when = f"in the latest {spec.test_share:.0%}"
+    # Someone first seen earlier is not a new patient, and their later rows are from the future.
+    new = ~np.isin(sample.patients, sample.patients[earlier])
+    return Plan(f"patients first seen {when} held out", [Split(np.flatnonzero(earlier), np.flatnonzero(new))])
 
 
 def bootstrap(sample: Sample, draws: int, seed: int) -> Iterator[Split]:

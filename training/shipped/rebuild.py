@@ -37,7 +37,8 @@ def rebuild(destination: Path, music: Path | None, marker_hf: Path | None = None
     catalog = default_catalog()
     fits = [replica_study(name, catalog) for name in REPLICAS]
     if music:
-        fits.append((spec := read_spec(MUSIC_SPEC), read_cohorts(spec, music, catalog)))
+        spec = read_spec(MUSIC_SPEC)
+        fits.append((spec, read_cohorts(spec, music, catalog)))
     for spec, cohorts in fits:
         for study in run_studies(spec, cohorts, catalog, jobs=2, progress=True):
             with staged(destination / (study.cohort.endpoint.id or ""), replace=True) as folder, repeatable():

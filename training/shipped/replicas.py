@@ -58,5 +58,6 @@ def replica_study(name: str, catalog: Catalog) -> tuple[Spec, list[Cohort]]:
         **replica.changes,
     )
     with tempfile.TemporaryDirectory() as folder:
-        simulate(replica.study, catalog).to_csv(table := Path(folder, f"{replica.study}.csv"), index=False)
+        table = Path(folder, f"{replica.study}.csv")
+        simulate(replica.study, catalog).to_csv(table, index=False)
         return spec, read_cohorts(spec, table, catalog)

@@ -5,6 +5,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from pathlib import Path
 from typing import Literal
 
+import msgspec
 import numpy as np
 
 from fhir_mapping.catalog.catalog import Catalog
@@ -18,7 +19,7 @@ from models_onnx.manifest import (
     Performance,
     Provenance,
 )
-from training.arrays import Floats
+from training.arrays import Flags, Floats
 from training.cohort.sample import Sample, Variable
 from training.evaluation.figures_as_text import interval_text
 from training.evaluation.performance import Accuracy
@@ -27,11 +28,14 @@ from training.evaluation.verdict import WEAK_AUC, could_be_chance
 from training.export.graph import INPUTS, Graph
 from training.export.packaging import write_package
 from training.fitting.features import reach
+from training.fitting.learners.base import Learner
 from training.fitting.learners.bedside import BedsideScore
 
 # With fewer gaps than this in training, the model's way with that gap has not been tested.
 _FEWEST_GAPS = 5
 _PARITY_ROWS = 1000
+
+_GapPolicy = Literal["range", "native", "decline"]
 
 
 def deliver(study: Study, folder: Path, catalog: Catalog) -> tuple[Manifest, float]:
@@ -44,9 +48,8 @@ def deliver(study: Study, folder: Path, catalog: Catalog) -> tuple[Manifest, flo
     graph = Graph()
     exported = graph.serialize(len(manifest.inputs), predictor.export(graph, INPUTS))
     rows = _parity_rows(sample, with_gaps=manifest.missing == "native")
-    return manifest, write_package(
-        folder, manifest, exported, rows, {"risks": predictor.risks_from_inputs(rows)}, catalog
-    )
+    native = {"risks": predictor.risks_from_inputs(rows)}
+    return manifest, write_package(folder, manifest, exported, rows, native, catalog)
 
 
 def _parity_rows(sample: Sample, with_gaps: bool) -> Floats:
@@ -56,53 +59,18 @@ def _parity_rows(sample: Sample, with_gaps: bool) -> Floats:
     mixed = random.permuted(real, axis=0)
     is_number = [not variable.choices for variable in sample.variables]
     halfway = np.where(is_number, (real + mixed) / 2, mixed)
-    gapped = np.where(random.random(real.shape) < 0.2 * with_gaps, np.nan, mixed)
-    return np.vstack([real, gapped, halfway])
+    if with_gaps:
+        mixed = np.where(random.random(real.shape) < 0.2, np.nan, mixed)
+    return np.vstack([real, mixed, halfway])
 
 
 def _manifest(study: Study, sample: Sample) -> Manifest:
     spec, endpoint, learner = study.spec, study.cohort.endpoint, study.fitted.predictor.learner
-    score = learner.score if isinstance(learner, BedsideScore) else None
-    optional = np.isnan(sample.matrix).sum(axis=0) >= _FEWEST_GAPS * (not learner.marginalises)
-    missing: Literal["range", "native", "decline"] = "native" if optional.any() else "decline"
-    if learner.linear and (spec.serve_ranges or score or not optional.any()):
-        missing = "range"
-    inputs = tuple(
-        Input(
-            fact=variable.key,
-            unit=variable.unit,
-            choices=variable.choices,
-            supported=_supported(variable, values),
-            required=missing == "native" and not may_lack,
-            probes=()
-            if variable.choices or missing == "decline"
-            else score.probes(variable.key)
-            if score
-            else learner.probes(at) or reach(values),
-            typical=variable.value(typical),
-            shares=tuple(
-                round(float(np.mean(values[~np.isnan(values)] == n)), 2) for n in range(len(variable.choices))
-            ),
-        )
-        for at, (variable, values, typical, may_lack) in enumerate(
-            zip(sample.variables, sample.matrix.T, sample.typical, optional, strict=True)
-        )
-    )
+    optional = _optional_inputs(learner, sample)
+    missing = _gap_policy(study, optional)
     risks = study.fitted.predictor.risks_from_inputs(sample.matrix[study.cohort.judged[:20_000]])
-    outputs = tuple(
-        Output(
-            outcome=endpoint.name or "", label=endpoint.label or "", horizon_days=days, favourable=endpoint.favourable
-        )
-        for days in sample.outcome.horizons[-risks.shape[1] :]
-    )
+    outputs = _outputs(study, sample.outcome.horizons[-risks.shape[1] :])
     cut_offs = _cut_offs(study, len(outputs) - 1)
-    # A flexible model's risks for its own patients are more extreme than any that it will give again.
-    thirds = np.quantile(risks[:, -1] if learner.linear else study.risks, [1 / 3, 2 / 3]).tolist()
-    groups = Groups(
-        names=("low", "intermediate", "high"), edges=tuple(thirds), basis="training-thirds", output=len(outputs) - 1
-    )
-    results: dict[int | None, Accuracy] = {sample.outcome.horizons[-1]: study.metrics.selected}
-    results.update(study.metrics.earlier_horizons.items())
     return Manifest(
         format_version=1,
         id=endpoint.id or "",
@@ -110,32 +78,95 @@ def _manifest(study: Study, sample: Sample) -> Manifest:
         title=endpoint.title or "",
         evidence=spec.evidence,
         purpose=endpoint.purpose or f"{'Chance' if endpoint.favourable else 'Risk'} of {endpoint.label}.",
-        inputs=inputs,
+        inputs=_inputs(learner, sample, missing, optional),
         outputs=outputs,
-        items=score.described_items() if score else (),
+        items=learner.score.described_items() if isinstance(learner, BedsideScore) else (),
         missing=missing,
         most_missing=_most_missing(sample) if missing == "native" and not learner.marginalises else None,
         population=(*spec.include, *spec.population, *endpoint.population),
-        groups=None if cut_offs else groups,
+        groups=None if cut_offs else _thirds(study, risks),
         cut_offs=cut_offs,
-        provenance=Provenance(
-            source=spec.source.name,
-            years=spec.source.years,
-            method=_method(study),
-            patients=study.metrics.sample_size.patients,
-            citations=spec.source.citations,
-            notice=spec.source.notice,
-            cohort_digests=tuple(filter(None, [study.cohort.origin.digest])),
-            holds_patient_rows=learner.holds_patient_rows(len(sample)),
-        ),
-        performance=tuple(
-            _performance(study, o.horizon_days, results[o.horizon_days])
-            for o in outputs[::-1]
-            if o.horizon_days in results
-        ),
+        provenance=_provenance(study, sample),
+        performance=_performance_by_horizon(study, outputs),
         cautions=endpoint.cautions or _weakness(study.metrics.selected.auc),
         limits=(*endpoint.limits, "It has been tested only on held-out patients of the cohort that it was fitted on."),
         graph_sha256="",
+    )
+
+
+def _optional_inputs(learner: Learner, sample: Sample) -> Flags:
+    if learner.marginalises:
+        return np.ones(len(sample.variables), bool)
+    optional: Flags = np.isnan(sample.matrix).sum(axis=0) >= _FEWEST_GAPS
+    return optional
+
+
+def _gap_policy(study: Study, optional: Flags) -> _GapPolicy:
+    learner = study.fitted.predictor.learner
+    if learner.linear and (study.spec.serve_ranges or isinstance(learner, BedsideScore) or not optional.any()):
+        return "range"
+    return "native" if optional.any() else "decline"
+
+
+def _inputs(learner: Learner, sample: Sample, missing: _GapPolicy, optional: Flags) -> tuple[Input, ...]:
+    inputs = []
+    for at, (variable, values) in enumerate(zip(sample.variables, sample.matrix.T, strict=True)):
+        known = values[~np.isnan(values)]
+        inputs.append(
+            Input(
+                fact=variable.key,
+                unit=variable.unit,
+                choices=variable.choices,
+                supported=_supported(variable, values),
+                required=missing == "native" and not optional[at],
+                probes=() if missing == "decline" else _probes(learner, at, variable, values),
+                typical=variable.value(sample.typical[at]),
+                shares=tuple(round(float(np.mean(known == choice)), 2) for choice in range(len(variable.choices))),
+            )
+        )
+    return tuple(inputs)
+
+
+def _probes(learner: Learner, position: int, variable: Variable, values: Floats) -> tuple[float, ...]:
+    """The values to try for a number that is missing."""
+    if variable.choices:
+        return ()
+    if isinstance(learner, BedsideScore):
+        return learner.score.probes(variable.key)
+    return learner.probes(position) or reach(values)
+
+
+def _outputs(study: Study, horizons: tuple[int | None, ...]) -> tuple[Output, ...]:
+    endpoint = study.cohort.endpoint
+    outcome, label = endpoint.name or "", endpoint.label or ""
+    return tuple(
+        Output(outcome=outcome, label=label, horizon_days=days, favourable=endpoint.favourable) for days in horizons
+    )
+
+
+def _thirds(study: Study, fitted_risks: Floats) -> Groups:
+    """At the last horizon."""
+    # A flexible model's risks for its own patients are more extreme than any that it will give again.
+    risks = fitted_risks[:, -1] if study.fitted.predictor.learner.linear else study.risks
+    return Groups(
+        names=("low", "intermediate", "high"),
+        edges=tuple(np.quantile(risks, [1 / 3, 2 / 3]).tolist()),
+        basis="training-thirds",
+        output=fitted_risks.shape[1] - 1,
+    )
+
+
+def _provenance(study: Study, sample: Sample) -> Provenance:
+    source, digest = study.spec.source, study.cohort.origin.digest
+    return Provenance(
+        source=source.name,
+        years=source.years,
+        method=_method(study),
+        patients=study.metrics.sample_size.patients,
+        citations=source.citations,
+        notice=source.notice,
+        cohort_digests=(digest,) if digest else (),
+        holds_patient_rows=study.fitted.predictor.learner.holds_patient_rows(len(sample)),
     )
 
 
@@ -166,26 +197,31 @@ def _cut_offs(study: Study, output: int) -> CutOffs | None:
     cut = study.fitted.cut_offs[study.spec.reject.method]
     if cut.low is None and cut.high is None and not could_be_chance(study.metrics.selected.auc):
         return None
-    return CutOffs(
-        method=cut.method,
-        low=cut.low,
-        high=cut.high,
-        target_npv=cut.target_npv,
-        target_ppv=cut.target_ppv,
-        output=output,
-    )
+    return msgspec.structs.replace(cut, output=output)
 
 
 def _method(study: Study) -> str:
     predictor, outcome = study.fitted.predictor, study.cohort.sample.outcome
     steps = [f"{method} selection" for method in study.spec.selection.methods]
-    steps += ["one fit for each competing cause"] * bool(predictor.learner.needs_time and outcome.cause.max() > 1)
-    steps += ["sigmoid calibration"] * bool(predictor.calibration)
+    if predictor.learner.needs_time and outcome.cause.max() > 1:
+        steps.append("one fit for each competing cause")
+    if predictor.calibration:
+        steps.append("sigmoid calibration")
     return "; ".join([predictor.learner.label, *steps]) + "."
 
 
 def _weakness(auc: Interval) -> tuple[str, ...]:
-    return (f"This model is weak: AUC {interval_text(auc)}.",) * (auc.value < WEAK_AUC)
+    if auc.value < WEAK_AUC:
+        return (f"This model is weak: AUC {interval_text(auc)}.",)
+    return ()
+
+
+def _performance_by_horizon(study: Study, outputs: tuple[Output, ...]) -> tuple[Performance, ...]:
+    """The last horizon first, since the study is judged at it."""
+    horizons = [output.horizon_days for output in reversed(outputs)]
+    results: dict[int | None, Accuracy] = {horizons[0]: study.metrics.selected}
+    results.update(study.metrics.earlier_horizons.items())
+    return tuple(_performance(study, days, results[days]) for days in horizons if days in results)
 
 
 def _performance(study: Study, horizon: int | None, result: Accuracy) -> Performance:

@@ -32,9 +32,9 @@ TREES = [
 ]
 
 
-def compiled(folder, description=DESCRIPTION, trees=TREES):
-    (folder / "toy.toml").write_text(description)
-    (folder / "trees.json").write_text(json.dumps({"divisor": 2, "trees": trees}))
+def compiled(folder, description=DESCRIPTION, encoding="utf-8"):
+    (folder / "toy.toml").write_text(description, encoding)
+    (folder / "trees.json").write_text(json.dumps({"divisor": 2, "trees": TREES}), encoding)
     return main(
         ["compile", str(folder / "toy.toml"), "--trees", str(folder / "trees.json"), "--out", str(folder / "toy")]
     )
@@ -65,3 +65,15 @@ def test_a_faulty_description_leaves_no_package(tmp_path, capsys, old, new, mess
     assert compiled(tmp_path, DESCRIPTION.replace(old, new)) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "toy").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("[about]", "[about"), ("survival =", "survivl ="), ("[3, 20]", "[3]"), ('title = "Toy"', "")]
+)
+def test_an_error_names_the_file_once(tmp_path, capsys, old, new):
+    assert compiled(tmp_path, DESCRIPTION.replace(old, new)) == 2
+    assert capsys.readouterr().err.count("toy.toml") == 1
+
+
+def test_files_may_begin_with_a_byte_order_mark(tmp_path):
+    assert compiled(tmp_path, encoding="utf-8-sig") == 0

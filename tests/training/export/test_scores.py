@@ -4,6 +4,7 @@ import pytest
 
 from heartcard.cli import main
 from models_onnx.package import SHIPPED
+from training.export.points import SCORES
 from training.shipped.rebuild import compile_scores
 
 CREATININE, HEMOGLOBIN, ALBUMIN = "creatinine (umol/L)", "hemoglobin (g/dL)", "albumin (g/dL)"
@@ -164,3 +165,27 @@ def test_shipped_scores_are_what_their_tables_compile_to(tmp_path):
     compile_scores(tmp_path)
     for model in NO_POINTS:
         assert (tmp_path / model / "manifest.json").read_text() == (SHIPPED / model / "manifest.json").read_text()
+
+
+def test_a_score_may_begin_with_a_byte_order_mark(tmp_path):
+    (tmp_path / "mine.toml").write_text((SCORES / "eft.toml").read_text("utf-8"), "utf-8-sig")
+    assert main(["compile", str(tmp_path / "mine.toml"), "--out", str(tmp_path / "eft")]) == 0
+    assert (tmp_path / "eft/model.onnx").read_bytes() == (SHIPPED / "eft/model.onnx").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("[about]", "[about", "line"),
+        ("risks = [", "risk = [", "did you mean 'risks'"),
+        ("points = 0, percent", "points = 1, percent", "must start at 0 points"),
+        ('{ fact = "sex", choices', '{ fact = "age", choices', "uses sex, which is not an input"),
+        ('id = "eft"', "", "[about]"),
+    ],
+)
+def test_a_faulty_score_is_named_once(tmp_path, capsys, old, new, message):
+    (tmp_path / "mine.toml").write_text((SCORES / "eft.toml").read_text("utf-8").replace(old, new), "utf-8")
+    assert main(["compile", str(tmp_path / "mine.toml"), "--out", str(tmp_path / "eft")]) == 2
+    error = capsys.readouterr().err
+    assert message in error
+    assert error.count("mine.toml") == 1

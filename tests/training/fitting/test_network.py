@@ -48,7 +48,7 @@ def test_the_graph_equals_pgmpy_for_every_subset_of_evidence(sample):
     inference = VariableElimination(reference)
     known = np.array(list(product([False, True], repeat=width)))
     rows = np.where(known, np.resize(sample.filled().matrix, known.shape), np.nan)
-    states = np.column_stack([each.states(values) for each, values in zip(network.classes, rows.T, strict=True)])
+    states = np.column_stack([classes.states(values) for classes, values in zip(network.classes, rows.T, strict=True)])
     expected = [
         inference.query([f"n{width}"], {f"n{at}": s for at, s in enumerate(row) if s >= 0}).values[1] for row in states
     ]

@@ -33,8 +33,8 @@ def test_a_cohort_matches_its_papers_table_within_sampling_error(study):
         for side, rows in ((0, ~event), (-1, event)) if by_outcome else ((0, event | ~event),):
             cells = table[header_of(key, CATALOG)][rows & (table[header_of(key, CATALOG)] != "")]
             shares = [((cells == "yes").mean(), given.percent[side] / 100)] if given.percent else []
-            for each, count in zip(given.classes, given.counts[side] if given.counts else (), strict=True):
-                texts = [spell([value]) for value in (each if isinstance(each, tuple) else [each])]
+            for group, count in zip(given.classes, given.counts[side] if given.counts else (), strict=True):
+                texts = [spell([value]) for value in (group if isinstance(group, tuple) else [group])]
                 shares.append((cells.isin(texts).mean(), count / sum(given.counts[side])))
             errors += [(seen - true) / np.sqrt(true * (1 - true) / len(cells) + 1e-12) for seen, true in shares]
             if given.mean:
@@ -63,11 +63,11 @@ def test_a_template_filled_as_its_dictionary_says_is_read_by_its_spec(study, tmp
                 }.get(values, values.split(", "))
     with (tmp_path / "s/registry.csv").open("a", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(
-            [[each[random.integers(len(each))] for each in columns.values()] for _ in range(size)]
+            [[options[random.integers(len(options))] for options in columns.values()] for _ in range(size)]
         )
     spec = read_spec(tmp_path / "s/study.toml")
     cohort = read_cohorts(replace(spec, endpoints=spec.endpoints[-1:]), tmp_path / "s/registry.csv", CATALOG)[0]
-    assert [each.key for each in cohort.everything.variables if each.is_fact] == list(spec.columns)
+    assert [variable.key for variable in cohort.everything.variables if variable.is_fact] == list(spec.columns)
     assert not cohort.origin.simulated
 
 

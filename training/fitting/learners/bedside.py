@@ -8,7 +8,7 @@ from models_onnx.manifest import Input
 from training.arrays import Floats
 from training.cohort.sample import Sample, Variable
 from training.export.graph import Graph
-from training.export.points import Axis, RiskRow, Score, ScoreItem
+from training.export.points import Axis, PointsScore, RiskRow, ScoreItem
 from training.fitting.features import Design
 from training.fitting.learners.base import Learner, Settings, Tensors
 from training.fitting.learners.cox import NO_PENALTY, Incidence, StepwiseCox, fit_cox
@@ -43,7 +43,7 @@ class BedsideScore(Learner):
             share = shares[:, design.sources == at].sum(axis=1)
             seen = np.unique(band)
             bands = range(len(variable.choices) or len(edges) + 1)
-            effect = np.interp(bands, seen, [share[band == each].mean() for each in seen])
+            effect = np.interp(bands, seen, [share[band == number].mean() for number in seen])
             axes.append(Axis(fact=variable.key, edges=edges))
             effects.append(effect - effect.min())
         per_point = max(effect.max() for effect in effects) / settings["top_points"] or 1
@@ -52,11 +52,11 @@ class BedsideScore(Learner):
             for variable, axis, effect in zip(sample.variables, axes, effects, strict=True)
         )
         inputs = tuple(Input(fact=variable.key, choices=variable.choices) for variable in sample.variables)
-        totals = Score(about={}, inputs=inputs, items=items).evaluate(sample.matrix)["points"].sum(axis=1)
+        totals = PointsScore(about={}, inputs=inputs, items=items).evaluate(sample.matrix)["points"].sum(axis=1)
         possible = np.arange(sum(max(item.points) for item in items) + 1)
         table = Incidence(totals[:, None], outcome, NO_PENALTY)(possible[:, None].astype(np.float64))
         rows = tuple(RiskRow(points=total, percent=tuple(100 * risks)) for total, risks in enumerate(table))
-        self.score = Score(about={}, inputs=inputs, items=items, risks=rows)
+        self.score = PointsScore(about={}, inputs=inputs, items=items, risks=rows)
 
     def risks(self, matrix: Floats) -> Floats:
         return self.score.evaluate(matrix)["risks"]
@@ -75,7 +75,8 @@ class BedsideScore(Learner):
 
 def _round_quartiles(values: Floats) -> tuple[float, ...]:
     """To a tenth of the spread's order of magnitude or coarser: edges that people can remember."""
-    decimals = -int(np.floor(np.log10((np.subtract(*np.percentile(values, [75, 25])) or values.std() or 1) / 2)))
+    spread = np.subtract(*np.percentile(values, [75, 25])) or values.std() or 1
+    decimals = -int(np.floor(np.log10(spread / 2)))
     edges = np.unique(np.round(np.percentile(values, [25, 50, 75]), decimals))
     return tuple(edges[edges > values.min()].tolist()) or (float(values.max()),)
 

@@ -42,7 +42,8 @@ def _best_ridge(columns: Floats, outcome: Outcome, ended: Flags) -> CoxPHFitter:
         likelihood = fit.log_likelihood_ + penalty * (fit.params_**2).sum() / 2
         return float(len(fit.params_) - penalty * np.trace(fit.variance_matrix_) - likelihood)
 
-    return min(((fit_cox(columns, outcome, ended, p), p) for p in _PENALTIES), key=lambda fit: criterion(*fit))[0]
+    fits = {penalty: fit_cox(columns, outcome, ended, penalty) for penalty in _PENALTIES}
+    return fits[min(fits, key=lambda penalty: criterion(fits[penalty], penalty))]
 
 
 class Incidence:
@@ -105,8 +106,12 @@ class Cox(Learner):
         return {"risks": (self._incidence.export(graph, self._design.export(graph, inputs)), self._horizons)}
 
     def described(self) -> list[list[str]]:
-        fits = zip(self._incidence.causes, self._incidence.coefficients.T, strict=True)
-        named = {f"Hazard ratio, cause {c}{'' if c in self._counted else ' (competing)'}": fit for c, fit in fits}
+        named = {}
+        for cause, coefficients in zip(self._incidence.causes, self._incidence.coefficients.T, strict=True):
+            heading = f"Hazard ratio, cause {cause}"
+            if cause not in self._counted:
+                heading += " (competing)"
+            named[heading] = coefficients
         return ratio_table(self._variables, self._design, named)
 
 
@@ -152,10 +157,12 @@ class ScreenedCox(Cox):
             visited.add(kept)
             if cls.forward and screened - kept:
                 p, added = min((p_value(kept, at), at) for at in screened - kept)
-                kept |= {added} if p < level else set()
+                if p < level:
+                    kept |= {added}
             if cls.backward and kept:
                 p, dropped = max((p_value(kept - {at}, at), at) for at in kept)
-                kept -= {dropped} if p >= level else set()
+                if p >= level:
+                    kept -= {dropped}
         return sorted(kept or {best})
 
 

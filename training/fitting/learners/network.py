@@ -26,22 +26,25 @@ class Classes:
     """One variable's discretisation. A number is cut at the spec's `bands`, or else into thirds."""
 
     def __init__(self, variable: Variable, values: Floats) -> None:
-        known = values[~np.isnan(values)]
         self.probes: tuple[float, ...] = ()
         if variable.choices:
-            merged = [choice for choice in variable.choices if choice in variable.spec.together]
-            groups = [(each,) if each not in merged else tuple(merged) for each in variable.choices]
-            distinct = list(dict.fromkeys(groups))
-            self.names = [spell(group).replace(", ", " or ").replace("_", " ") for group in distinct]
-            self._edges = np.arange(1.0, len(groups))
-            self._members = np.eye(len(distinct))[[distinct.index(group) for group in groups]]
-            return
-        known = known if len(known) else np.zeros(1)
-        thirds = {float(f"{edge:.3g}") for edge in np.quantile(known, [1 / 3, 2 / 3])}
-        edges = sorted(set(variable.spec.bands) or {e for e in thirds if e > known.min()} or {float(known.max())})
-        self._edges, self._members = np.array(edges, np.float64), np.eye(len(edges) + 1)
-        self.names = [f"under {edges[0]:g}", *[f"{edge:g} or more" for edge in edges]]
-        self.names[1:-1] = [f"{low:g} to under {high:g}" for low, high in pairwise(edges)]
+            self._group_choices(variable)
+        else:
+            self._cut_at(sorted(set(variable.spec.bands)) or _thirds(values))
+
+    def _group_choices(self, variable: Variable) -> None:
+        merged = tuple(choice for choice in variable.choices if choice in variable.spec.together)
+        groups = [merged if choice in merged else (choice,) for choice in variable.choices]
+        distinct = list(dict.fromkeys(groups))
+        self.names = [spell(group).replace(", ", " or ").replace("_", " ") for group in distinct]
+        self._edges = np.arange(1.0, len(groups))
+        self._members = np.eye(len(distinct))[[distinct.index(group) for group in groups]]
+
+    def _cut_at(self, edges: list[float]) -> None:
+        between = [f"{low:g} to under {high:g}" for low, high in pairwise(edges)]
+        self.names = [f"under {edges[0]:g}", *between, f"{edges[-1]:g} or more"]
+        self._edges = np.array(edges, np.float64)
+        self._members = np.eye(len(edges) + 1)
         self.probes = (edges[0] - (abs(edges[0]) / 10 or 1), *edges)
 
     def evidence(self, values: Floats) -> Floats:
@@ -56,6 +59,15 @@ class Classes:
         reached = graph.double(graph.op("GreaterOrEqual", column, self._edges))
         known = graph.affine(reached, np.diff(self._members, axis=0), self._members[0])
         return graph.op("Where", graph.op("IsNaN", column), 1.0, known)
+
+
+def _thirds(values: Floats) -> list[float]:
+    """The edges between thirds, to three digits. There is always at least one."""
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return [0.0]
+    edges = {float(f"{edge:.3g}") for edge in np.quantile(known, [1 / 3, 2 / 3])}
+    return sorted(edge for edge in edges if edge > known.min()) or [float(known.max())]
 
 
 class Network(Learner):
@@ -73,23 +85,30 @@ class Network(Learner):
         status = sample.outcome.status
         self.variables = sample.variables
         self.classes = [Classes(*pair) for pair in zip(sample.variables, sample.matrix.T, strict=True)]
-        self._sizes = [*[len(each.names) for each in self.classes], 2]
-        columns = [each.states(values) for each, values in zip(self.classes, sample.matrix.T, strict=True)]
+        self._sizes = [*[len(classes.names) for classes in self.classes], 2]
+        columns = [classes.states(values) for classes, values in zip(self.classes, sample.matrix.T, strict=True)]
         states = np.column_stack([*columns, np.where(status.known, status.event, MISSING)])
         self.required, forbidden = self._expert_edges()
         if prod(self._sizes[parent] for parent, child in self.required if child == len(columns)) > _MOST_CELLS:
             raise ValueError(f"the outcome's table would have over {_MOST_CELLS:,} rows; let fewer columns lead to it")
         self.parents = learn_parents(states, self._sizes, self.required, forbidden)
         self.counts = [count(states, self._sizes, [node]) for node in range(len(self._sizes))]
-        self.tables = []
-        for node, parents in enumerate(self.parents[:-1]):
-            seen = self.counts[node] + 0.5
-            self.tables.append(_shrunk(count(states, self._sizes, [*parents, node]), seen / seen.sum(), len(seen)))
+        self.tables = [self._input_table(states, node) for node in range(len(columns))]
         outcomes = count(states, self._sizes, [*self.parents[-1], len(columns)], status.weight)
         self.tables.append(_shrunk(outcomes, self._main_effects(sample), settings["prior_weight"]))
+        self._plan_inference()
+
+    def _input_table(self, states: Integers, node: int) -> Floats:
+        """Its chances given its parents, drawn towards its chances among all patients."""
+        seen = self.counts[node] + 0.5
+        return _shrunk(count(states, self._sizes, [*self.parents[node], node]), seen / seen.sum(), len(seen))
+
+    def _plan_inference(self) -> None:
+        """The order in which to multiply the tables by the evidence and sum the inputs out."""
+        outcome = len(self.variables)
         families = ["".join(_LETTERS[at] for at in (*parents, node)) for node, parents in enumerate(self.parents)]
-        observed = [_PATIENT + letter for letter in _LETTERS[: len(columns)]]
-        self._equation = f"{','.join(families + observed)}->{_PATIENT}{_LETTERS[len(columns)]}"
+        observed = [_PATIENT + letter for letter in _LETTERS[:outcome]]
+        self._equation = f"{','.join(families + observed)}->{_PATIENT}{_LETTERS[outcome]}"
         shapes = [table.shape for table in self.tables] + [(32, size) for size in self._sizes[:-1]]
         self._path, plan = opt_einsum.contract_path(self._equation, *shapes, shapes=True, optimize="greedy")
         self._steps = [(step[0], step[2]) for step in plan.contraction_list]
@@ -113,7 +132,7 @@ class Network(Learner):
         if not parents:
             return np.array([1 - status.rate, status.rate])
         shares = [self.classes[at].evidence(sample.matrix[:, at]) * (self.counts[at] + 0.5) for at in parents]
-        terms = np.hstack([each / each.sum(axis=1, keepdims=True) for each in shares])
+        terms = np.hstack([share / share.sum(axis=1, keepdims=True) for share in shares])
         fit = LogisticRegression(C=0.3).fit(terms, status.event, status.weight)
         sizes = [self._sizes[at] for at in parents]
         cells = np.array(list(product(*map(range, sizes))))
@@ -126,7 +145,7 @@ class Network(Learner):
     def risks(self, matrix: Floats) -> Floats:
         parts = []
         for rows in np.split(matrix, range(_ROWS_AT_ONCE, len(matrix), _ROWS_AT_ONCE)):
-            evidence = [each.evidence(values) for each, values in zip(self.classes, rows.T, strict=True)]
+            evidence = [classes.evidence(values) for classes, values in zip(self.classes, rows.T, strict=True)]
             parts.append(opt_einsum.contract(self._equation, *self.tables, *evidence, optimize=self._path))
         joint: Floats = np.vstack(parts)
         risks: Floats = joint[:, 1:] / joint.sum(axis=1, keepdims=True)
@@ -134,7 +153,7 @@ class Network(Learner):
 
     def export(self, graph: Graph, inputs: str) -> Tensors:
         """Two tensors at a time: one large Einsum is far slower."""
-        evidence = [each.export(graph, graph.columns(inputs, [at])) for at, each in enumerate(self.classes)]
+        evidence = [classes.export(graph, graph.columns(inputs, [at])) for at, classes in enumerate(self.classes)]
         operands: list[Any] = [*self.tables, *evidence]
         for positions, equation in self._steps:
             operands.append(graph.op("Einsum", *[operands.pop(at) for at in positions], equation=equation))

@@ -34,7 +34,7 @@ def learn_parents(states: Integers, sizes: Sequence[int], required: set[Edge], f
     from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
     from pgmpy.structure_score import BaseStructureScore
 
-    class Score(BaseStructureScore):  # type: ignore[misc]
+    class GainInBic(BaseStructureScore):  # type: ignore[misc]
         def _local_score(self, variable: int, parents: tuple[int, ...]) -> float:
             # Rounded, so that two directions that fit alike tie on every machine.
             return round(gain_in_bic(states, sizes, variable, parents), 6)
@@ -42,6 +42,6 @@ def learn_parents(states: Integers, sizes: Sequence[int], required: set[Edge], f
     # The score holds the data. pgmpy needs only the nodes, and numbers, unlike names, hash alike in every run.
     nodes = pd.DataFrame(np.zeros((2, len(sizes)), int))
     knowledge = ExpertKnowledge(required_edges=required, forbidden_edges=forbidden)
-    search = HillClimbSearch(Score(nodes), expert_knowledge=knowledge, return_type="dag", show_progress=False)
+    search = HillClimbSearch(GainInBic(nodes), expert_knowledge=knowledge, return_type="dag", show_progress=False)
     graph = search.fit(nodes).causal_graph_
     return [sorted(map(int, graph.get_parents(node))) for node in range(len(sizes))]

@@ -21,6 +21,6 @@ def ratio_table(variables: Sequence[Variable], design: Design, coefficients: Map
         else:
             step = 10 ** np.round(np.log10(design.scale[at]))
             change = f"each {step:g} {variable.shown_unit}".strip()
-        ratios = [np.exp(each[at] / design.scale[at] * step) for each in coefficients.values()]
+        ratios = [np.exp(fit[at] / design.scale[at] * step) for fit in coefficients.values()]
         table.append([variable.label, change, *[f"{ratio:.2f}" for ratio in ratios]])
     return table
