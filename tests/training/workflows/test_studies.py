@@ -62,6 +62,17 @@ def test_every_learner_learns_and_matches_its_graph(registry, tmp_path, name):
     assert manifest.provenance.holds_patient_rows == (name in ("svm", "neighbours"))
 
 
+@pytest.mark.parametrize("name", ["logistic", "mlp", "naive-bayes", "forest", "xgboost"])
+def test_a_converted_graph_can_be_recalibrated(registry, tmp_path, name):
+    done = study(registry, tmp_path, learners=(name,), reject=Reject(method="none"))
+    deliver(done, tmp_path / "model", default_catalog())
+    site = ["--data", str(tmp_path / "a.csv"), "--outcome", "died"]
+    assert main(["recalibrate", str(tmp_path / "model"), *site, "--out", str(tmp_path / "local")]) == 0
+    rows = done.cohort.sample.matrix
+    before, after = (load_package(tmp_path / folder).run(rows)["risks"][:, 0] for folder in ("model", "local"))
+    assert (np.diff(after[np.argsort(before)]) > -1e-12).all()
+
+
 def test_a_large_svm_holds_no_rows_and_matches_its_graph():
     sample, graph = drawn(5001, 3), Graph()
     with repeatable():

@@ -1,4 +1,4 @@
-"""Each converted learner's graph against scikit-learn's or XGBoost's own prediction, with gaps and on every split."""
+"""Each learner's graph against its native model, with gaps and on every split."""
 
 import json
 from dataclasses import replace
@@ -12,6 +12,7 @@ from training.cohort.sample import Outcome, Sample, Variable
 from training.export.graph import INPUTS, Graph
 from training.fitting.features import TreeImputer
 from training.fitting.learners import LEARNERS
+from training.fitting.learners.bedside import BedsideScore
 from training.fitting.procedure import Predictor, Sigmoid, repeatable
 
 pytestmark = pytest.mark.slow
@@ -37,7 +38,8 @@ def cohort(rows=600, noise=1.0):
     matrix = np.column_stack([*numbers, smoker > 0, np.digitize(valve, [-1, 1]), 1 + (access > 0), np.ones(rows)])
     died = marker + noise * (frailty + random.normal(size=rows)) > 1
     matrix[(random.random(matrix.shape) < 0.1) & (np.arange(WIDTH) != 1)] = np.nan
-    return Sample(VARIABLES, matrix, Outcome(died.astype(int)), np.arange(rows))
+    days = np.where(died, random.integers(1, 365, rows), 400.0)
+    return Sample(VARIABLES, matrix, Outcome(died.astype(int), days=days, horizons=(365,)), np.arange(rows))
 
 
 def splits_of(estimator):
@@ -49,6 +51,14 @@ def splits_of(estimator):
         trees = [tree.tree_ for tree in getattr(estimator, "estimators_", [estimator]) if hasattr(tree, "tree_")]
         nodes = [(tree.children_left, tree.feature, tree.threshold) for tree in trees]
     return {(column, edge) for tree in nodes for left, column, edge in zip(*tree, strict=True) if left >= 0}
+
+
+def edges_of(learner):
+    """Where the learner's risk can jump: its trees' splits, or the edges of its bands."""
+    if isinstance(learner, BedsideScore):
+        return {(column, edge) for column, item in enumerate(learner.score.items) for edge in item.by[0].edges}
+    bands = {(column, edge) for column in range(WIDTH) for edge in learner.probes(column)}
+    return bands | splits_of(getattr(learner, "_estimator", None))
 
 
 def trial_rows(sample, splits):
@@ -66,18 +76,20 @@ def trial_rows(sample, splits):
     return np.vstack(parts)
 
 
-def run(serialized, rows):
-    return onnxruntime.InferenceSession(serialized).run(None, {INPUTS: rows})[0]
+def run(serialized, rows, output="risks"):
+    return onnxruntime.InferenceSession(serialized).run([output], {INPUTS: rows})[0]
 
 
-def largest_difference(name, settings, sample, imputed=True, calibration=None):
+def largest_difference(name, settings, sample, imputed=True):
     with repeatable():
         imputer = TreeImputer(sample, 0) if imputed else None
         seen = replace(sample, matrix=imputer(sample.matrix)) if imputer else sample
         learner = LEARNERS[name](seen, settings, 0)
-    predictor = Predictor(list(range(WIDTH)), imputer, learner, settings, Applicable(sample), calibration)
-    estimators = [learner._estimator, *(imputer._trees.values() if imputer else ())]
-    rows = trial_rows(sample, set().union(*map(splits_of, estimators)))
+    predictor = Predictor(list(range(WIDTH)), imputer, learner, settings, Applicable(sample))
+    splits = edges_of(learner)
+    if imputer:
+        splits = splits.union(*map(splits_of, imputer._trees.values()))
+    rows = trial_rows(sample, splits)
     graph = Graph()
     exported = run(graph.serialize(WIDTH, predictor.export(graph, INPUTS)), rows)
     return np.abs(exported - predictor.risks(rows)).max()
@@ -93,14 +105,22 @@ def largest_difference(name, settings, sample, imputed=True, calibration=None):
         ("tree", {"min_samples_leaf": 400}, 1e-7),
         ("forest", {"n_estimators": 100, "min_samples_leaf": 5}, 1e-7),
         ("xgboost", {"n_estimators": 200, "max_depth": 4}, 1e-6),
+        ("svm", {"C": 1}, 1e-12),
+        ("neighbours", {"n_neighbors": 15}, 1e-12),
+        ("cox", {"penalty": 5}, 1e-12),
+        ("cox-score", {"top_points": 6}, 1e-12),
     ],
 )
 def test_a_graph_matches_its_learner_behind_the_imputer(name, settings, tolerance):
     assert largest_difference(name, settings, cohort()) < tolerance
 
 
-def test_xgboost_sends_a_gap_the_way_that_it_learned():
-    assert largest_difference("xgboost", {"n_estimators": 200, "max_depth": 4}, cohort(), imputed=False) < 1e-6
+@pytest.mark.parametrize(
+    ("name", "settings", "tolerance"),
+    [("xgboost", {"n_estimators": 200, "max_depth": 4}, 1e-6), ("network", {"prior_weight": 20}, 1e-12)],
+)
+def test_a_graph_matches_a_learner_that_takes_gaps_itself(name, settings, tolerance):
+    assert largest_difference(name, settings, cohort(), imputed=False) < tolerance
 
 
 def test_xgboost_that_found_no_split_gives_the_event_rate():
@@ -130,7 +150,7 @@ def test_the_imputers_graph_fills_every_gap_with_the_same_value():
     sample, graph = cohort(), Graph()
     imputer = TreeImputer(sample, 0)
     rows = trial_rows(sample, set().union(*map(splits_of, imputer._trees.values())))
-    exported = run(graph.serialize(WIDTH, {"filled": (imputer.export(graph, INPUTS), WIDTH)}), rows)
+    exported = run(graph.serialize(WIDTH, {"filled": (imputer.export(graph, INPUTS), WIDTH)}), rows, "filled")
     np.testing.assert_array_equal(exported, imputer(rows))
 
 
@@ -142,5 +162,5 @@ def test_the_imputer_gives_a_tie_to_the_first_choice(classes):
     outcome = Outcome(np.zeros(len(valves), int))
     imputer = TreeImputer(Sample((VARIABLES[0], VARIABLES[4]), matrix, outcome, np.arange(len(valves))), 0)
     graph = Graph()
-    exported = run(graph.serialize(2, {"filled": (imputer.export(graph, INPUTS), 2)}), matrix[-1:])
+    exported = run(graph.serialize(2, {"filled": (imputer.export(graph, INPUTS), 2)}), matrix[-1:], "filled")
     assert exported[0, 1] == imputer(matrix[-1:])[0, 1] == classes[0]
