@@ -16,7 +16,8 @@ from cds_hooks.request import ChartSource, Prefetch
 from clinical_questions.assessment import Assessment
 from clinical_questions.assessor import Assessor, log_failure
 from clinical_questions.question import Mode
-from fhir_mapping.catalog.searches import SEARCHES, queries as search_queries
+from fhir_mapping.catalog.searches import SEARCHES
+from fhir_mapping.catalog.searches import queries as search_queries
 from fhir_mapping.chart.chart import Chart, entries_of, links_of
 from fhir_mapping.fact import Missing
 from fhir_mapping.fhir import datatypes

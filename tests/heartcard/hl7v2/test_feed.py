@@ -85,6 +85,7 @@ def test_with_every_question_silent_it_records_and_sends_nothing(hospital):
         ([chart_of("p")[0] | {"identifier": [{"system": "urn:other", "value": "p"}]}], "", "not-found", 404),
         ([chart_of("p")[0], chart_of("q", mrn="p")[0]], "", "multiple-matches", 409),
         ([chart_of("p")[0] | {"link": [{"type": "replaced-by"}]}], "", "conflict", 409),
+        ([chart_of("p")[0] | {"link": "unreadable"}], "", "conflict", 409),
         ([chart_of("p")[0]], "19000101", "conflict", 200),
     ],
 )
