@@ -11,7 +11,7 @@ from fhir_mapping.chart.completeness import NOT_WHOLE, WHOLE, Completeness
 from fhir_mapping.chart.ownership import Owner, PatientIdentity
 from fhir_mapping.fhir import datatypes
 from fhir_mapping.fhir.references import parse_reference
-from fhir_mapping.fhir.resources import ABSENT, BaseResource, Entry, Observation, Resource
+from fhir_mapping.fhir.resources import ABSENT, BaseResource, Entry, Observation, Resource, SlimEntry, SlimResource
 from fhir_mapping.times import TICK, parse_time
 
 # Epic's codes.
@@ -22,6 +22,9 @@ _PARTIAL = ("suppressed", "incomplete", "too-costly", "timeout")
 _HARMLESS_WARNINGS = ("informational", "not-found", "not-supported")
 # They are entries of a search's answer, but not matches.
 _NOT_MATCHES = ("OperationOutcome", "Medication")
+# `isinstance` is quicker with an object's own class than with its base, and it is asked of every entry.
+_ENTRY_CLASSES = (SlimEntry, Entry)
+_RESOURCE_CLASSES = (SlimResource, Resource)
 
 
 class ReferenceTargets:
@@ -120,8 +123,8 @@ class Chart:
         kind = None
         kept: list[Any] = []
         for entry in entries:
-            resource = entry.resource if isinstance(entry, Entry) else None
-            if not isinstance(resource, BaseResource) or type(resource.resourceType) is not str:
+            resource = entry.resource if isinstance(entry, _ENTRY_CLASSES) else None
+            if not isinstance(resource, _RESOURCE_CLASSES) or type(resource.resourceType) is not str:
                 self._note_damage(listed_type)
                 continue
             # Neighbours mostly have the same type and subject, so each is looked into only when it changes.
@@ -207,7 +210,7 @@ def _resources_of(bundle: Resource) -> list[BaseResource]:
     return [
         entry.resource
         for entry in entries_of(bundle)
-        if isinstance(entry, Entry) and isinstance(entry.resource, BaseResource)
+        if isinstance(entry, _ENTRY_CLASSES) and isinstance(entry.resource, _RESOURCE_CLASSES)
     ]
 
 

@@ -154,14 +154,14 @@ Observation = SlimResource | Resource
 """Slim from its own search in a hook call, and otherwise decoded like any other resource."""
 
 
-class _ObservationEntry(Entry, gc=False):
+class SlimEntry(Entry, gc=False):
     resource: SlimResource | Junk = None  # type: ignore[assignment]
 
 
 class Observations(Resource, gc=False):
     """The answer to a search for Observations."""
 
-    entry: list[_ObservationEntry | Junk] | dict[str, Raw] | str | float | bool | None = None  # type: ignore[assignment]
+    entry: list[SlimEntry | Junk] | dict[str, Raw] | str | float | bool | None = None  # type: ignore[assignment]
 
 
 decode_resource = Decoder(Resource).decode

@@ -149,3 +149,10 @@ def test_no_drug_needs_both_lists_to_be_empty():
     assert [said(facts_of(*lists)["statin"]) for lists in (empty[:1], empty[1:], empty)] == ["not-fetched"] * 2 + [
         False
     ]
+
+
+def test_a_devices_name_is_read_whatever_json_escapes_in_it():
+    icd = device(None, type=None, deviceName=[{"name": 'Implantable cardioverter defibrillator "Zoë"'}])
+    assert (
+        facts_of(icd, device("337414009"))["icd_present"].note == "an entry may mean it, but its code does not say so"
+    )
