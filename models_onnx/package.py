@@ -54,7 +54,7 @@ def load_package(package: str | Path, catalog: Catalog | None = None) -> Model:
             raise ValueError(fault)
     except (OSError, ValueError) as error:
         raise PackageError(f"model package {package}: {error}") from None
-    return Model(manifest, session, catalog)
+    return Model(manifest, graph, session, catalog)
 
 
 def _session(graph: bytes) -> Any:

@@ -36,8 +36,9 @@ _PATIENTS_PER_BATCH = 32
 class Model:
     """A loaded package. Use `load_package`, which checks it."""
 
-    def __init__(self, manifest: Manifest, session: Any, catalog: Catalog) -> None:
+    def __init__(self, manifest: Manifest, graph: bytes, session: Any, catalog: Catalog) -> None:
         self.manifest = manifest
+        self.graph = graph
         self._session = session
         self._catalog = catalog
         self._inputs = Inputs(manifest, catalog)
@@ -54,7 +55,7 @@ class Model:
 
     def described_by(self, manifest: Manifest) -> "Model":
         """The same graph under a changed manifest, which is not checked again."""
-        return Model(manifest, self._session, self._catalog)
+        return Model(manifest, self.graph, self._session, self._catalog)
 
     def limited_to(self, criteria: Sequence[Criterion]) -> "Model":
         """The same graph, for only those of its population who also meet these."""

@@ -82,7 +82,7 @@ def _row(digest: str, model: Model, now: float) -> dict[str, Any]:
         "version": manifest.version,
         "graph_sha256": manifest.graph_sha256,
         "manifest": msgspec.json.encode(manifest).decode(),
-        "graph": model._session._model_bytes,
+        "graph": model.graph,
     }
 
 
