@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from msgspec import Raw, json
 
-from cds_hooks.recording import Card, Outcome
+from cds_hooks.recording import Card, QuestionOutcome
 from clinical_questions.assessment import Action, Assessment
 from clinical_questions.assessor import Assessor
 from clinical_questions.wording.narrative import Narrative
@@ -43,7 +43,7 @@ def _as_text(line: str) -> str:
     return _MARKUP.sub(lambda sign: "\\" + sign[0], line).replace("\n", " ").replace("\r", " ")
 
 
-def as_sent(outcome: Outcome) -> Raw:
+def as_sent(outcome: QuestionOutcome) -> Raw:
     """The card as the record holds it, with the recorded assessment as its extension."""
     assert outcome.card
     extension = {"heartcard.assessment": Raw(outcome.json)}

@@ -53,7 +53,7 @@ class Origin(Struct, frozen=True, kw_only=True, gc=False):
     server: str = ""
 
 
-class Outcome(Struct, kw_only=True):
+class QuestionOutcome(Struct, kw_only=True):
     """One question's part of a call. Out of scope, it holds only the assessment."""
 
     assessment: Assessment
@@ -78,7 +78,7 @@ class Store(Protocol):
     """Each method returns once its work is committed, or raises StoreError by the deadline."""
 
     async def add(
-        self, origin: Origin, chart: Chart, moment: Moment, outcomes: Sequence[Outcome], deadline: float
+        self, origin: Origin, chart: Chart, moment: Moment, outcomes: Sequence[QuestionOutcome], deadline: float
     ) -> None: ...
 
     async def add_feedback(self, caller: Caller, items: Sequence[Feedback]) -> list[bool]:
@@ -100,7 +100,7 @@ class Recorder:
         modes: Mapping[str, Mode] | None = None,
         draw: Draw | None = None,
         for_programs: bool = False,
-    ) -> list[Outcome]:
+    ) -> list[QuestionOutcome]:
         """An outcome for each question that is not off.
 
         Those in scope are committed first. If that fails they come back as `unavailable` no comments, so no figure
@@ -118,7 +118,7 @@ class Recorder:
 
     def _assess(
         self, chart: Chart, moment: Moment, modes: Mapping[str, Mode] | None, draw: Draw | None, for_programs: bool
-    ) -> list[Outcome]:
+    ) -> list[QuestionOutcome]:
         assessed_as = modes
         if modes and for_programs:
             assessed_as = {name: "off" if mode == "off" else "silent" for name, mode in modes.items()}
@@ -127,7 +127,7 @@ class Recorder:
             for assessment in self.assessor.assess(chart, moment, assessed_as)
         ]
 
-    async def _record(self, in_scope: Sequence[Outcome], chart: Chart, moment: Moment, origin: Origin) -> None:
+    async def _record(self, in_scope: Sequence[QuestionOutcome], chart: Chart, moment: Moment, origin: Origin) -> None:
         """Raises StoreError."""
         if not in_scope:
             return
@@ -139,16 +139,16 @@ class Recorder:
         deadline = max(origin.caller.deadline, time.monotonic() + RECORD_SECONDS)
         await self.store.add(origin, chart, moment, in_scope, deadline)
 
-    def _outcome(self, assessment: Assessment, silent: bool, draw: Draw | None) -> Outcome:
+    def _outcome(self, assessment: Assessment, silent: bool, draw: Draw | None) -> QuestionOutcome:
         if not assessment.has_card:
-            return Outcome(assessment=assessment, silent=silent)
+            return QuestionOutcome(assessment=assessment, silent=silent)
         try:
             return _written(assessment, silent, draw)
         except Exception as error:
             log_failure(assessment.question, error)
             return _written(self._unavailable(assessment, "a fault of ours stopped the card"), silent, draw)
 
-    def _unrecorded(self, outcome: Outcome, draw: Draw | None) -> Outcome:
+    def _unrecorded(self, outcome: QuestionOutcome, draw: Draw | None) -> QuestionOutcome:
         withheld = self._unavailable(outcome.assessment, "the assessment could not be recorded")
         replacement = _written(withheld, outcome.silent, draw)
         replacement.settle(Seen())
@@ -166,14 +166,14 @@ def is_heavy(chart: Chart) -> bool:
     return sum(map(len, chart.resources.values())) > HEAVY_RESOURCES
 
 
-def _written(assessment: Assessment, silent: bool, draw: Draw | None) -> Outcome:
+def _written(assessment: Assessment, silent: bool, draw: Draw | None) -> QuestionOutcome:
     key = str(uuid4())
     card = draw(assessment, key) if draw and not silent else None
     json = _encode(AssessmentJson.of(assessment))
-    return Outcome(assessment=assessment, silent=silent, id=key, json=json, card=card)
+    return QuestionOutcome(assessment=assessment, silent=silent, id=key, json=json, card=card)
 
 
-def _count(outcome: Outcome) -> None:
+def _count(outcome: QuestionOutcome) -> None:
     assessment = outcome.assessment
     metrics.ASSESSMENTS.labels(assessment.question, assessment.status).inc()
     for estimate in assessment.estimates:

@@ -18,9 +18,9 @@ from fhir_mapping.chart.chart import Chart
 from fhir_mapping.fact import Missing
 from fhir_mapping.fact_key import FactKey
 from fhir_mapping.mapper import Facts, with_inputs
-from fhir_mapping.readers.conditions import is_ordered
 from fhir_mapping.readers.derived import DERIVED
 from fhir_mapping.readers.formulas import FORMULAS
+from fhir_mapping.readers.orders import is_ordered
 from fhir_mapping.selectors import AFTER_THE_EVENT
 from fhir_mapping.timeline import Moment
 from models_onnx.estimate import Estimate, Reason, no_comment

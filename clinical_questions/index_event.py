@@ -8,7 +8,8 @@ from clinical_questions.question import Scope
 from fhir_mapping.fact import Missing
 from fhir_mapping.fact_key import FactKey
 from fhir_mapping.mapper import Facts
-from fhir_mapping.readers.conditions import episodes, planned_since
+from fhir_mapping.readers.conditions import episodes
+from fhir_mapping.readers.orders import planned_since
 from fhir_mapping.timeline import Episode
 from fhir_mapping.times import DAY, Span
 

@@ -12,7 +12,7 @@ from clinical_questions.rules.clauses import Patient
 from clinical_questions.rules.rule import Rule
 from fhir_mapping.fact import Fact, Missing
 from fhir_mapping.mapper import Facts
-from fhir_mapping.readers.conditions import is_ordered
+from fhir_mapping.readers.orders import is_ordered
 from fhir_mapping.timeline import Window
 from models_onnx.estimate import Estimate
 from models_onnx.manifest import Criterion

@@ -1,8 +1,7 @@
 """A fact: a value with its time and source, or the reason why there is none."""
 
 from enum import StrEnum
-from math import inf, isfinite
-from typing import Any
+from math import inf
 
 from msgspec import Struct
 
@@ -51,25 +50,6 @@ class Fact(Struct, frozen=True, gc=False):
     def unmeasured(self) -> bool:
         """A new test would help. It would not if there is a result that we merely cannot read."""
         return self.reason is Missing.STALE or (self.reason is Missing.NOT_RECORDED and not self.source)
-
-    def as_json(self) -> dict[str, Any]:
-        fields: dict[str, Any]
-        if self.value is None:
-            fields = {"state": "missing", "reason": self.reason}
-            if self.note:
-                fields["note"] = self.note
-        else:
-            fields = {"state": "known", "value": self.value}
-            if self.unit:
-                fields["unit"] = self.unit
-        # A score's range depends on these, so an estimate cannot be reproduced without them. An open end is left out.
-        if self.bounds and any(map(isfinite, self.bounds)):
-            fields["bounds"] = {end: at for end, at in zip(("low", "high"), self.bounds, strict=True) if isfinite(at)}
-        if self.time and self.time.text:
-            fields["time"] = self.time.iso()
-        if self.source:
-            fields["source"] = self.source
-        return fields
 
 
 NO = Fact(False)

@@ -13,14 +13,15 @@ from fhir_mapping.chart.index import ChartIndex
 from fhir_mapping.fact import NOT_FETCHED, NOT_RECORDED, Fact, Missing, start_of
 from fhir_mapping.fact_key import FactKey
 from fhir_mapping.readers.allergies import Reactions
-from fhir_mapping.readers.conditions import select_history, select_order
+from fhir_mapping.readers.conditions import select_history
 from fhir_mapping.readers.derived import DERIVED
-from fhir_mapping.readers.encounters import Stays, Visit
+from fhir_mapping.readers.encounters import DatedEncounter, Stays
 from fhir_mapping.readers.medications import Drugs
 from fhir_mapping.readers.observations import select_result
+from fhir_mapping.readers.orders import select_order
 from fhir_mapping.readers.yes_or_no import SIGNS, SUPPORT, with_given_answers, with_signs
 from fhir_mapping.selectors import Days, days_of
-from fhir_mapping.timeline import Moment, Window, happened
+from fhir_mapping.timeline import Moment, Window
 from fhir_mapping.times import DAY, TICK, Span
 
 
@@ -124,7 +125,7 @@ class Facts:
         return fact
 
     @property
-    def stay(self) -> Visit | None:
+    def stay(self) -> DatedEncounter | None:
         """That of the index event, or else the present one."""
         return (self.stays.around(self.index) if self.index else None) or self.stays.current()
 
@@ -135,7 +136,7 @@ class Facts:
         if not patient or patient.deceasedDateTime is None:
             return bool(patient and patient.deceasedBoolean)
         try:
-            return happened(self.records.time(patient.deceasedDateTime), self.moment.time, self.moment) is not False
+            return self.records.time(patient.deceasedDateTime).start <= self.moment.time
         except ValueError:
             return True
 

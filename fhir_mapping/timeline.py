@@ -70,13 +70,6 @@ def surely_happened(span: Span, time: float, moment: Moment) -> bool:
     return moment.current or span.end == inf or span.end - span.start <= DAY + HOUR
 
 
-def happened(span: Span, time: float, moment: Moment) -> bool | None:
-    """Whether something was before `time`, or None if its date is too vague to tell."""
-    if surely_happened(span, time, moment):
-        return True
-    return False if span.start > time else None
-
-
 def ended_undated(begin: Span, last_updated: float, moment: Moment) -> Span:
     """The end of something whose status says that it is over, but not since when."""
     return Span(min(begin.start, last_updated), min(last_updated, moment.time if moment.current else inf))

@@ -70,7 +70,7 @@ class Criterion(ManifestPart, frozen=True, kw_only=True):
     """An exclusion that applies when the chart shows it. Otherwise a missing fact means no comment."""
 
 
-class Timing(ManifestPart, frozen=True, kw_only=True):
+class InputTiming(ManifestPart, frozen=True, kw_only=True):
     """How recent the inputs must be, in whole days. One that is older counts as missing.
 
     These limits are set by whoever made the package, and are shown as not being the source's.
@@ -163,7 +163,7 @@ class Manifest(ManifestPart, frozen=True, kw_only=True):
     every combination of the missing inputs' bands."""
     most_missing: Annotated[int, Meta(ge=0)] | None = None
     """How many inputs a native or a stepwise model may lack together; by default, all but one."""
-    timing: Timing | None = None
+    timing: InputTiming | None = None
     population: tuple[Criterion, ...] = ()
     groups: Groups | None = None
     cut_offs: CutOffs | None = None

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from fhir_mapping.fact import Fact
 from fhir_mapping.times import DAY
 from models_onnx.bounds import bounds_of
-from models_onnx.manifest import Timing
+from models_onnx.manifest import InputTiming
 
 
-def too_old(timing: Timing, inputs: Mapping[str, Fact], now: float | None) -> tuple[str, ...]:
+def too_old(timing: InputTiming, inputs: Mapping[str, Fact], now: float | None) -> tuple[str, ...]:
     """A vague date counts from its start. A fact with no time was typed in or is from a table, and counts as new."""
     usable = {key: fact for key, fact in inputs.items() if fact.value is not None or bounds_of(fact)}
     taken = {key: fact.time.start for key, fact in usable.items() if fact.time}

@@ -22,7 +22,7 @@ _BY_ACUITY = ("inpatient", "emergency", "outpatient")
 _UNREADABLE_CLASS = None
 
 
-class Visit(Struct, gc=False):
+class DatedEncounter(Struct, gc=False):
     episode: Episode
 
     @property
@@ -39,7 +39,7 @@ class Visit(Struct, gc=False):
 class Stays:
     def __init__(self, records: ChartIndex) -> None:
         self._records = records
-        self._read: dict[Value | None, list[Visit]] = {}
+        self._read: dict[Value | None, list[DatedEncounter]] = {}
 
     def setting(self, window: Window) -> Fact:
         """The most acute setting of the encounters that were going on."""
@@ -54,7 +54,7 @@ class Stays:
             return Fact(reason=Missing.UNMAPPED, source=visits[-1].episode.resource.source)
         return self._none_found()
 
-    def current(self) -> Visit | None:
+    def current(self) -> DatedEncounter | None:
         """The stay in hospital that is going on, or from which the patient is being discharged."""
         moment = self._records.moment
         if stays := self._going_on("inpatient", moment.time):
@@ -76,7 +76,7 @@ class Stays:
         setting = self.setting(Window(moment.time))
         return NOT_RECORDED if setting.value else setting
 
-    def around(self, event: Span) -> Visit | None:
+    def around(self, event: Span) -> DatedEncounter | None:
         """The stay in hospital in which an event fell."""
         for stay in reversed(self.all()):
             if stay.episode.begin.start <= event.end and event.start <= _surely_until(stay):
@@ -105,11 +105,11 @@ class Stays:
         terminology = self._records.catalog.terminology
         return any((name, "Procedure", True) in terminology.meanings(concept) for concept in concepts)
 
-    def all(self) -> list[Visit]:
+    def all(self) -> list[DatedEncounter]:
         """Every stay in hospital, oldest first, whatever the moment."""
         return self._visits("inpatient")
 
-    def last_ended(self) -> Visit | None:
+    def last_ended(self) -> DatedEncounter | None:
         for stay in reversed(self.all()):
             if stay.episode.end.end <= self._records.moment.time:
                 return stay
@@ -118,13 +118,13 @@ class Stays:
     def _none_found(self) -> Fact:
         return NOT_RECORDED if self._records.chart.whole("encounters") else NOT_FETCHED
 
-    def _going_on(self, setting: Value | None, time: float) -> list[Visit]:
+    def _going_on(self, setting: Value | None, time: float) -> list[DatedEncounter]:
         # A clinic visit is often opened before it starts or after it is closed.
         if setting == "outpatient" and time == self._records.moment.time and (opened := self._opened_in(setting)):
             return opened
         return [visit for visit in self._visits(setting) if self._covers(visit, time)]
 
-    def _within_a_day(self, setting: Value | None) -> list[Visit]:
+    def _within_a_day(self, setting: Value | None) -> list[DatedEncounter]:
         """Those that have begun, and may not have been over a day ago."""
         now = self._records.moment.time
         return [
@@ -145,26 +145,26 @@ class Stays:
             by_setting[settings.pop() if len(settings) == 1 else _UNREADABLE_CLASS] += same
         return by_setting
 
-    def _visits(self, setting: Value | None) -> list[Visit]:
+    def _visits(self, setting: Value | None) -> list[DatedEncounter]:
         if setting not in self._read:
             self._read[setting] = self._in_order(self._encounters[setting])
         return self._read[setting]
 
-    def _opened_in(self, setting: Value | None) -> list[Visit]:
+    def _opened_in(self, setting: Value | None) -> list[DatedEncounter]:
         opened = self._records.chart.encounter_id
         if not opened:
             return []
         return self._in_order([encounter for encounter in self._encounters[setting] if encounter.id == opened])
 
-    def _in_order(self, encounters: list[Resource]) -> list[Visit]:
+    def _in_order(self, encounters: list[Resource]) -> list[DatedEncounter]:
         visits = []
         for encounter in encounters:
             with suppress(ValueError):
                 if episode := self._episode(encounter):
-                    visits.append(Visit(episode))
+                    visits.append(DatedEncounter(episode))
         return sorted(visits, key=lambda visit: in_time_order(visit.episode))
 
-    def _covers(self, visit: Visit, time: float) -> bool:
+    def _covers(self, visit: DatedEncounter, time: float) -> bool:
         return holds(visit.episode, Window(time), self._records.moment) is Truth.YES
 
     def _episode(self, encounter: Resource) -> Episode | None:
@@ -192,6 +192,6 @@ class Stays:
         return datatypes.Concept((coded,))
 
 
-def _surely_until(visit: Visit) -> float:
+def _surely_until(visit: DatedEncounter) -> float:
     end = visit.episode.end
     return end.start if end.end == inf else end.end

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from cds_hooks.limits import HEAVY_BYTES, Refusal, decoded, in_thread_if
-from cds_hooks.recording import RECORD_SECONDS, Caller, Origin, Outcome, Recorder, Store
+from cds_hooks.recording import RECORD_SECONDS, Caller, Origin, QuestionOutcome, Recorder, Store
 from cds_hooks.service.http import json_response
 from clinical_questions.assessor import Assessor, ConfiguredQuestion
 from clinical_questions.question import Mode
@@ -91,7 +91,7 @@ class AssessEndpoint:
                 assessment["silent"] = True
         return json_response(answer)
 
-    def _risk_assessments(self, outcomes: Sequence[Outcome], chart: Chart, moment: Moment) -> Raw:
+    def _risk_assessments(self, outcomes: Sequence[QuestionOutcome], chart: Chart, moment: Moment) -> Raw:
         from heartcard.assess_api.risk_assessments import as_json, bundle_of
 
         return Raw(as_json(bundle_of(list(reports(outcomes, self._assessor)), _subject(chart), moment.time)))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import tzinfo
 from typing import NamedTuple
 
-from cds_hooks.recording import Outcome
+from cds_hooks.recording import QuestionOutcome
 from clinical_questions.assessment import Assessment
 from clinical_questions.assessor import Assessor
 from clinical_questions.phrases import horizon_text, percent
@@ -55,7 +55,7 @@ def no_comment_text(why: str) -> str:
     return f"No comment: {why}. {NOT_LOW_RISK}"
 
 
-def reports(outcomes: Iterable[Outcome], assessor: Assessor) -> Iterator[QuestionReport]:
+def reports(outcomes: Iterable[QuestionOutcome], assessor: Assessor) -> Iterator[QuestionReport]:
     """Silent questions are left out."""
     for outcome in outcomes:
         if outcome.silent:

@@ -21,13 +21,13 @@ def run(arguments: Namespace) -> int:
 
     with training_extra():
         from training.export.ensembles import compile_ensemble, read_ensemble
-        from training.export.packaging import staged
+        from training.export.packaging import staged_package
         from training.export.points import compile_score, read_score
 
     # Not the whole set-up: the site file may already name the package that is being made.
     settings = read_toml(arguments.config, Settings) if arguments.config else Settings()
     catalog = site_catalog(settings, (arguments.config or Path()).parent, settings.orders)
-    with staged(arguments.out, arguments.replace) as folder:
+    with staged_package(arguments.out, arguments.replace) as folder:
         if arguments.trees:
             compile_ensemble(read_ensemble(arguments.score), arguments.trees, folder, catalog)
         else:

@@ -15,7 +15,7 @@ from heartcard_support.errors import InputError
 
 if TYPE_CHECKING:
     from fhir_mapping.catalog.catalog import Catalog
-    from training.evaluation.verdict import Verdict
+    from training.evaluation.verdict import ModelVerdict
     from training.spec import Spec
 
 
@@ -95,7 +95,7 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def print_verdict(title: str, verdict: "Verdict") -> None:
+def print_verdict(title: str, verdict: "ModelVerdict") -> None:
     print(f"{title}: {verdict.headline}.")
     for check in verdict.checks:
         print(f"  {check.level:8}{check.question} {check.finding}")

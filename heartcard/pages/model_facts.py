@@ -13,7 +13,7 @@ from fhir_mapping.readers.formulas import FORMULAS
 from fhir_mapping.selectors import SELECTORS, is_key
 from fhir_mapping.times import DAY
 from heartcard.pages.pictures import scale_of
-from models_onnx.manifest import Input, Interval, Manifest, Performance, Timing
+from models_onnx.manifest import Input, InputTiming, Interval, Manifest, Performance
 
 NOT_AVAILABLE = "Not available"
 
@@ -141,7 +141,7 @@ def _when_missing(manifest: Manifest) -> str:
     return f"{exact} It declines with more than {manifest.most_missing} missing."
 
 
-def _timing(timing: Timing, catalog: Catalog) -> Iterator[str]:
+def _timing(timing: InputTiming, catalog: Catalog) -> Iterator[str]:
     yield (
         f"An input counts as missing if it is over {timing.days_old} days old, or over {timing.days_apart} days older "
         "than the newest input."
@@ -202,7 +202,7 @@ def _values(given: Input, catalog: Catalog) -> str:
     return f"In {unit.strip()}." if unit else ""
 
 
-def _reading(name: str, selector: str, catalog: Catalog, timing: Timing | None) -> Iterator[str]:
+def _reading(name: str, selector: str, catalog: Catalog, timing: InputTiming | None) -> Iterator[str]:
     if not (definition := catalog.definitions.get(name)):
         yield "A table's own column, which no chart supplies."
         return

@@ -14,7 +14,7 @@ from sqlalchemy import ClauseElement, Connection, Engine, bindparam, delete, exi
 
 from cds_hooks.fatigue import WITHOUT_AN_ENCOUNTER, Seen
 from cds_hooks.feedback import Feedback
-from cds_hooks.recording import Caller, Origin, Outcome, StoreError
+from cds_hooks.recording import Caller, Origin, QuestionOutcome, StoreError
 from clinical_questions.assessor import Assessor
 from fhir_mapping.chart.chart import Chart
 from fhir_mapping.timeline import Moment
@@ -67,7 +67,7 @@ class SqlStore:
         self._probe: asyncio.Task[bool] | None = None
 
     async def add(
-        self, origin: Origin, chart: Chart, moment: Moment, outcomes: Sequence[Outcome], deadline: float
+        self, origin: Origin, chart: Chart, moment: Moment, outcomes: Sequence[QuestionOutcome], deadline: float
     ) -> None:
         call = {
             "time": time.time(),
@@ -91,7 +91,7 @@ class SqlStore:
 
         await self.writer.run(write, deadline, mark_withheld)
 
-    def _row(self, connection: Connection, call: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
+    def _row(self, connection: Connection, call: dict[str, Any], outcome: QuestionOutcome) -> dict[str, Any]:
         question = outcome.assessment.question
         run, seen = self._run_of(connection, call, outcome)
         outcome.settle(seen)
@@ -108,7 +108,9 @@ class SqlStore:
             "card": outcome.card_json and outcome.card_json.decode(),
         }
 
-    def _run_of(self, connection: Connection, call: dict[str, Any], outcome: Outcome) -> tuple[str | None, Seen]:
+    def _run_of(
+        self, connection: Connection, call: dict[str, Any], outcome: QuestionOutcome
+    ) -> tuple[str | None, Seen]:
         """The run that a card continues or begins, and what the user has seen of it."""
         if not outcome.advice_digest:
             return None, Seen()

@@ -9,7 +9,7 @@ import pytest
 from heartcard.cli import main
 from heartcard.record import archive
 from heartcard.record.database import configured_url, open_database
-from training.export.packaging import staged
+from training.export.packaging import staged_package
 from training.workflows import predict
 
 HEADER = "age,sex,lvef,nyha,systolic_bp,bmi,creatinine (umol/L),current_smoker,diabetes,copd,heart_failure_months,beta_blocker,acei_or_arb,note"
@@ -118,7 +118,7 @@ def test_a_period_that_ends_before_it_begins_is_not_an_empty_export(out, capsys)
 
 
 def write_package(folder, text, then=lambda: None):
-    with staged(folder, replace=True) as new:
+    with staged_package(folder, replace=True) as new:
         for name in ("manifest.json", "model.onnx"):
             (new / name).write_text(text)
         then()

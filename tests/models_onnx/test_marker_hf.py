@@ -16,7 +16,7 @@ from fhir_mapping.catalog.catalog import default_catalog
 from fhir_mapping.fact import NOT_RECORDED, Fact, Missing
 from fhir_mapping.times import DAY, instant, parse_time
 from heartcard.cli import main
-from models_onnx.manifest import Timing
+from models_onnx.manifest import InputTiming
 from models_onnx.package import SHIPPED, load_package
 from models_onnx.runtime import Model
 from tests.charts import Export, Facts, Moment, read_resources
@@ -268,6 +268,6 @@ def test_real_discharges(outside):
     gaps = Counter((estimate.missing, estimate.too_old) for estimate in estimates(MODEL))
     assert gaps == {((), ()): 18, (("albumin",), ()): 9, (("albumin",),) * 2: 1, (("diastolic_bp",), ()): 1}
     for days, apart, single in ((7, 7, 12), (30, 14, 14), (90, 90, 18)):
-        timing = Timing(days_old=days, days_apart=apart, may_be_newer=("diastolic_bp",))
+        timing = InputTiming(days_old=days, days_apart=apart, may_be_newer=("diastolic_bp",))
         answers = estimates(MODEL.described_by(replace(MODEL.manifest, timing=timing)))
         assert sum(estimate.risks[0].risk is not None for estimate in answers) == single

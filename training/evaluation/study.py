@@ -13,7 +13,7 @@ from training.evaluation.comparators import Comparator
 from training.evaluation.metrics import Auc, c_index, patients_needed
 from training.evaluation.performance import Accuracy, Figures, Rejection, Threshold
 from training.evaluation.subgroups import Subgroup, cohort_groups, judge_subgroups
-from training.evaluation.verdict import SampleSize, Verdict, judge
+from training.evaluation.verdict import ModelVerdict, SampleSize, judge
 from training.fitting.cutoffs import Method
 from training.fitting.procedure import Fitted
 from training.fitting.resampling import SELECTED, HeldOutPredictions
@@ -48,7 +48,7 @@ class Metrics(Figures, kw_only=True):
     evidence: str
     validation: str
     seed: int
-    verdict: Verdict
+    verdict: ModelVerdict
     selected: Selected
     earlier_horizons: dict[int, Accuracy]
     learners: dict[str, Accuracy]

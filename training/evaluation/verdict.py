@@ -30,7 +30,7 @@ class FitnessCheck(Figures, kw_only=True):
     finding: str
 
 
-class Verdict(Figures, kw_only=True):
+class ModelVerdict(Figures, kw_only=True):
     level: Level
     headline: str
     checks: list[FitnessCheck]
@@ -54,7 +54,7 @@ def judge(
     size: SampleSize | None = None,
     reject: Rejection | None = None,
     simulated: bool = False,
-) -> Verdict:
+) -> ModelVerdict:
     checks = [discrimination(result.auc), _calibration(result), *_comparisons(result), *_fairness(result, groups)]
     if size:
         checks.append(_size(size, result))
@@ -66,9 +66,9 @@ def judge(
     return summed_up(checks)
 
 
-def summed_up(checks: list[FitnessCheck]) -> Verdict:
+def summed_up(checks: list[FitnessCheck]) -> ModelVerdict:
     level: Level = next((level for level in _HEADLINES if any(check.level == level for check in checks)), "fail")
-    return Verdict(level=level, headline=_HEADLINES[level], checks=checks)
+    return ModelVerdict(level=level, headline=_HEADLINES[level], checks=checks)
 
 
 def discrimination(auc: Interval) -> FitnessCheck:

@@ -41,7 +41,7 @@ def write_json(path: Path, content: object) -> None:
     path.write_bytes(msgspec.json.format(msgspec.json.encode(content), indent=2) + b"\n")
 
 
-def check_destination(folder: Path, replace: bool | None = None) -> None:
+def check_package_destination(folder: Path, replace: bool | None = None) -> None:
     """`replace` is None for a command that has no --replace."""
     if folder.resolve() == Path.cwd() and not any(Path.cwd().iterdir()):
         raise InputError(f"{folder} is the current folder; name a new one")
@@ -60,10 +60,10 @@ def _holds_only_packages(folder: Path) -> bool:
 
 
 @contextmanager
-def staged(folder: Path, replace: bool | None = None) -> Iterator[Path]:
+def staged_package(folder: Path, replace: bool | None = None) -> Iterator[Path]:
     """A scratch folder that becomes `folder` by one rename, if the block ends well."""
-    check_destination(folder, replace)
+    check_package_destination(folder, replace)
     with output.whole_folder(folder) as new:
         yield new
         # A study can take hours, and the folder may have been filled meanwhile.
-        check_destination(folder, replace)
+        check_package_destination(folder, replace)

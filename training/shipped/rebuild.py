@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fhir_mapping.catalog.catalog import default_catalog
 from training.export.ensembles import compile_ensemble, read_ensemble
-from training.export.packaging import staged
+from training.export.packaging import staged_package
 from training.export.points import SCORES, compile_score, read_score
 from training.fitting.procedure import repeatable
 from training.shipped.replicas import REPLICAS, replica_study
@@ -19,13 +19,13 @@ MARKER_HF = SCORES / "trees" / "marker-hf.toml"
 def compile_scores(destination: Path) -> None:
     catalog = default_catalog()
     for path in sorted(SCORES.glob("*.toml")):
-        with staged(destination / path.stem, replace=True) as folder:
+        with staged_package(destination / path.stem, replace=True) as folder:
             compile_score(read_score(path), folder, catalog)
         print(f"{path.stem}: compiled")
 
 
 def compile_marker_hf(destination: Path, trees: Path) -> None:
-    with staged(destination / MARKER_HF.stem, replace=True) as folder:
+    with staged_package(destination / MARKER_HF.stem, replace=True) as folder:
         compile_ensemble(read_ensemble(MARKER_HF), trees, folder, default_catalog())
     print(f"{MARKER_HF.stem}: compiled")
 
@@ -41,6 +41,6 @@ def rebuild(destination: Path, music: Path | None, marker_hf: Path | None = None
         fits.append((spec, read_cohorts(spec, music, catalog)))
     for spec, cohorts in fits:
         for study in run_studies(spec, cohorts, catalog, jobs=2, progress=True):
-            with staged(destination / (study.cohort.endpoint.id or ""), replace=True) as folder, repeatable():
+            with staged_package(destination / (study.cohort.endpoint.id or ""), replace=True) as folder, repeatable():
                 manifest, parity = deliver(study, folder, catalog)
             print(f"{manifest.id}: AUC {study.metrics.selected.auc.value:.3f}; within {parity:.0e} of the native model")

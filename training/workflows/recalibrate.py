@@ -18,7 +18,7 @@ from training.errors import StudyError
 from training.evaluation import metrics
 from training.evaluation.verdict import EVENTS_TO_VALIDATE, could_be_chance
 from training.export.graph import INPUTS, Graph
-from training.export.packaging import check_destination, staged, write_package
+from training.export.packaging import check_package_destination, staged_package, write_package
 from training.fitting.cutoffs import IN_DOUBT, choose_cut_offs, decide
 from training.fitting.procedure import Sigmoid, repeatable
 from training.fitting.splits import plan_validation
@@ -34,7 +34,7 @@ _MOST_RANGED = 0.2
 def recalibrate(
     package: str, spec: Spec, data: Path, out: Path, catalog: Catalog, version: str | None, new_patients: bool
 ) -> Findings:
-    check_destination(out)
+    check_package_destination(out)
     model, table = load_package(package, catalog), read_table(data, spec.table.sheet, spec.table.decimal)
     old = model.manifest
     if version == old.version:
@@ -72,7 +72,7 @@ def recalibrate(
     floor, inputs = floor_of(old.outputs[output]), _trial_rows(old)
     native = model.run(inputs)
     native["risks"] = line(np.maximum(native["risks"][:, [output]], floor))
-    with staged(out) as scratch:
+    with staged_package(out) as scratch:
         write_package(scratch, new, _graph(folder / "model.onnx", old, output, floor, line), inputs, native, catalog)
         return write_findings(scratch, cohort, spec, [after, before], judged, method)
 

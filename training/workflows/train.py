@@ -11,7 +11,7 @@ from training.errors import SpecError
 from training.evaluation.comparators import comparators
 from training.evaluation.network_subsets import compare_evidence
 from training.evaluation.study import Study, conclude
-from training.export.packaging import check_destination, staged, write_json
+from training.export.packaging import check_package_destination, staged_package, write_json
 from training.fitting.learners import LEARNERS
 from training.fitting.procedure import repeatable
 from training.fitting.resampling import validate
@@ -36,13 +36,13 @@ def train(
     progress: bool = False,
 ) -> dict[Path, Study]:
     """One end point fills `out`; several get a folder each inside it. Returns the studies by folder."""
-    check_destination(out, overwrite)
+    check_package_destination(out, overwrite)
     studies = run_studies(spec, read_cohorts(spec, data, catalog), catalog, jobs, progress)
     if len(studies) == 1:
         folders = {Path(): studies[0]}
     else:
         folders = {Path(study.cohort.endpoint.id or ""): study for study in studies}
-    with staged(out, overwrite) as scratch, repeatable():
+    with staged_package(out, overwrite) as scratch, repeatable():
         for folder, study in folders.items():
             manifest, parity = deliver(study, scratch / folder, catalog)
             write_json(scratch / folder / "metrics.json", study.metrics)

@@ -25,8 +25,8 @@ from training.evaluation.performance import (
     Threshold,
 )
 from training.evaluation.subgroups import Subgroup, cohort_groups, judge_subgroups
-from training.evaluation.verdict import FitnessCheck, Verdict
-from training.export.packaging import check_destination, staged, write_json
+from training.evaluation.verdict import FitnessCheck, ModelVerdict
+from training.export.packaging import check_package_destination, staged_package, write_json
 from training.fitting.cutoffs import IN_DOUBT, decide
 from training.reports import figures
 from training.reports.funnel import Funnel, draw_funnel, funnel
@@ -43,7 +43,7 @@ class PackageValidation(Figures, kw_only=True):
     version: str
     title: str
     fitted_on_these: FittedOnThese
-    verdict: Verdict
+    verdict: ModelVerdict
     patients: int
     events: int
     no_figure: dict[str, int]
@@ -76,7 +76,7 @@ class Findings(Figures, kw_only=True):
 
 
 def validate(models: list[Model], spec: Spec, data: Path, out: Path, catalog: Catalog, new_patients: bool) -> Findings:
-    check_destination(out)
+    check_package_destination(out)
     table = read_table(data, spec.table.sheet, spec.table.decimal)
     cohort = read_patients(table, spec, next((m for m in models if m.manifest.outputs), models[0]).manifest, catalog)
     all_predictions = [ask(model, table, spec, cohort, catalog) for model in models]
@@ -88,7 +88,7 @@ def validate(models: list[Model], spec: Spec, data: Path, out: Path, catalog: Ca
         )
         for predictions in all_predictions
     ]
-    with staged(out) as folder:
+    with staged_package(out) as folder:
         return write_findings(
             folder, cohort, spec, all_predictions, judged, "each package as it stands, with nothing refitted"
         )

@@ -1,6 +1,6 @@
 import pytest
 
-from fhir_mapping.readers.conditions import is_ordered
+from fhir_mapping.readers.orders import is_ordered
 from tests.charts import *
 
 OTHER = condition(HYPERTENSION)

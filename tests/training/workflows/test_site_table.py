@@ -155,4 +155,4 @@ def test_recalibrate_offers_no_replace_option_as_it_has_none(tmp_path, capsys):
     for name in ("manifest.json", "model.onnx"):
         (tmp_path / name).touch()
     assert main(["recalibrate", "maggic", "--data", "site.csv", "--out", str(tmp_path)]) == 2
-    assert capsys.readouterr().err.endswith("name a new or empty folder\n")
+    assert capsys.readouterr().err.endswith("name another folder for --out\n")
