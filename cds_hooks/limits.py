@@ -11,7 +11,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from fhir_mapping.fhir.resources import Junk
+from fhir_mapping.fhir.resources import NotAnObject
 from heartcard_support.errors import InputError
 
 MAX_BODY_BYTES = 32 * 2**20
@@ -104,10 +104,10 @@ class _TooMany(Exception):
 class _CountedResource(Struct, gc=False):
     """A resource or a hook call, with only the places that hold other resources. Decoding one counts it."""
 
-    entry: "list[_Holder | Junk] | dict[str, Raw] | str | float | bool | None" = None
-    contained: "list[_CountedResource | Junk] | dict[str, Raw] | str | float | bool | None" = None
-    prefetch: "dict[str, _CountedResource | Junk] | Junk" = None
-    context: "_Holder | Junk" = None
+    entry: "list[_Holder | NotAnObject] | dict[str, Raw] | str | float | bool | None" = None
+    contained: "list[_CountedResource | NotAnObject] | dict[str, Raw] | str | float | bool | None" = None
+    prefetch: "dict[str, _CountedResource | NotAnObject] | NotAnObject" = None
+    context: "_Holder | NotAnObject" = None
 
     def __post_init__(self) -> None:
         if next(_resources_met.get()) > MAX_RESOURCES:
@@ -117,11 +117,11 @@ class _CountedResource(Struct, gc=False):
 class _Holder(Struct, gc=False):
     """A Bundle's entry, or a hook's context."""
 
-    resource: _CountedResource | Junk = None
-    draftOrders: _CountedResource | Junk = None
+    resource: _CountedResource | NotAnObject = None
+    draftOrders: _CountedResource | NotAnObject = None
 
 
 _resources_met = ContextVar[Iterator[int]]("resources_met")
 _count_resources = msgspec.json.Decoder(
-    list[_CountedResource | Junk] | _CountedResource | str | float | bool | None
+    list[_CountedResource | NotAnObject] | _CountedResource | str | float | bool | None
 ).decode_lines

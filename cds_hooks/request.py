@@ -10,7 +10,7 @@ from fhir_mapping.catalog.catalog import Catalog
 from fhir_mapping.catalog.searches import SEARCHES
 from fhir_mapping.chart.chart import Chart
 from fhir_mapping.chart.completeness import WHOLE
-from fhir_mapping.fhir.resources import Entry, Junk, Observations, Resource
+from fhir_mapping.fhir.resources import Entry, NotAnObject, Observations, Resource
 
 # These go into the record's indexes. FHIR's ids have 64 characters at most, Epic's about 200.
 Name = Annotated[str, Meta(max_length=256, pattern=r"^[^\x00-\x1f]*\Z")]
@@ -21,14 +21,14 @@ _EPIC_TRIGGER = "com.epic.cdshooks.request.bpa-trigger-action"
 _EPIC_DISCHARGE = "27"
 
 if TYPE_CHECKING:
-    Prefetch = dict[str, Resource | Junk]
+    Prefetch = dict[str, Resource | NotAnObject]
 else:
     # Each of our keys is decoded as what it should hold, and any other is skipped.
     _ANSWERS = {
         key: Observations if search.resource_type == "Observation" else Resource for key, search in SEARCHES.items()
     }
     _ANSWERS |= {"patient": Resource, "encounter": Resource}
-    Prefetch = TypedDict("Prefetch", {key: kind | Junk for key, kind in _ANSWERS.items()}, total=False)
+    Prefetch = TypedDict("Prefetch", {key: kind | NotAnObject for key, kind in _ANSWERS.items()}, total=False)
 
 
 class Context(Struct, rename="camel"):
@@ -78,7 +78,7 @@ class ChartSource(Struct, kw_only=True):
             chart.add_drafts(self.draft_orders)
         return chart
 
-    def _patient(self, answer: Resource | Junk) -> Resource | None:
+    def _patient(self, answer: Resource | NotAnObject) -> Resource | None:
         if not isinstance(answer, Resource) or answer.resourceType != "Patient":
             return None
         if answer.id != self.patient_id:

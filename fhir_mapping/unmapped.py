@@ -11,7 +11,7 @@ from fhir_mapping.chart.chart import Chart
 from fhir_mapping.chart.index import is_real
 from fhir_mapping.fact import Missing
 from fhir_mapping.fhir import datatypes
-from fhir_mapping.fhir.resources import Observation, Valued, decode_components
+from fhir_mapping.fhir.resources import CodedValue, Observation, decode_components
 from fhir_mapping.mapper import Facts
 from fhir_mapping.readers.medication_products import UNIDENTIFIED
 from fhir_mapping.readers.medications import DRUG_TYPES
@@ -92,7 +92,7 @@ def _values(facts: Facts) -> Iterator[Unread]:
                     yield from _unread_value(facts.catalog, name, part)
 
 
-def _unread_value(catalog: Catalog, name: str, part: Valued) -> Iterator[Unread]:
+def _unread_value(catalog: Catalog, name: str, part: CodedValue) -> Iterator[Unread]:
     reason = read_value(catalog, name, part).reason
     if reason is Missing.UNKNOWN_UNIT and part.valueQuantity:
         amount = datatypes.amount(part.valueQuantity)

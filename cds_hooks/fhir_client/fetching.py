@@ -22,7 +22,7 @@ from fhir_mapping.chart.chart import Chart, entries_of, links_of
 from fhir_mapping.fact import Missing
 from fhir_mapping.fhir import datatypes
 from fhir_mapping.fhir.references import ParsedReference, parse_reference
-from fhir_mapping.fhir.resources import Junk, Resource
+from fhir_mapping.fhir.resources import NotAnObject, Resource
 from fhir_mapping.readers.medications import DRUG_TYPES
 from fhir_mapping.timeline import Moment
 
@@ -68,14 +68,14 @@ def lacking(templates: Mapping[str, str], prefetch: Prefetch, chart: Chart) -> d
     }
 
 
-def _has_more(answer: Resource | Junk) -> bool:
+def _has_more(answer: Resource | NotAnObject) -> bool:
     """A list that is in doubt for what it holds, such as a withheld-results warning, would only come back the same."""
     if not (bundle := _readable_bundle(answer)):
         return True
     return "next" in links_of(bundle) or (type(bundle.total) is int and bundle.total > len(entries_of(bundle)))
 
 
-def _readable_bundle(answer: Resource | Junk) -> Resource | None:
+def _readable_bundle(answer: Resource | NotAnObject) -> Resource | None:
     with suppress(ValueError):
         if isinstance(answer, Resource) and answer.resourceType == "Bundle":
             links_of(answer)

@@ -15,7 +15,7 @@ from fhir_mapping.chart.chart import Chart
 from fhir_mapping.chart.completeness import NOT_WHOLE, WHOLE
 from fhir_mapping.fact import Fact, Missing
 from fhir_mapping.fhir import datatypes
-from fhir_mapping.fhir.resources import BaseResource, Observation, Resource, Valued, decode_components
+from fhir_mapping.fhir.resources import BaseResource, CodedValue, Observation, Resource, decode_components
 from fhir_mapping.timeline import BROAD_CODE, MALFORMED, Moment
 from fhir_mapping.times import UNDATED, Span, parse_time
 
@@ -34,10 +34,10 @@ class _DoneFor(Enum):
     """Or not in codes that we know."""
 
 
-class Result(Struct, gc=False):
+class ResultsOfCode(Struct, gc=False):
     """Observations with one code, and of each the part that holds the value."""
 
-    parts: list[tuple[Observation, Valued]]
+    parts: list[tuple[Observation, CodedValue]]
     given: bool
     """Not under a code of the fact's own search."""
     broken: bool = False
@@ -119,9 +119,9 @@ class ChartIndex:
         return None if comparable else Missing.UNMAPPED
 
     @cached_property
-    def results(self) -> dict[str, list[Result]]:
-        by_code: defaultdict[bytes, list[tuple[Observation, Valued]]] = defaultdict(list)
-        malformed: defaultdict[bytes, list[tuple[Observation, Valued]]] = defaultdict(list)
+    def results(self) -> dict[str, list[ResultsOfCode]]:
+        by_code: defaultdict[bytes, list[tuple[Observation, CodedValue]]] = defaultdict(list)
+        malformed: defaultdict[bytes, list[tuple[Observation, CodedValue]]] = defaultdict(list)
         for observation in self.chart.observations:
             by_code[bytes(observation.code)].append((observation, observation))
             if observation.component:
@@ -130,15 +130,15 @@ class ChartIndex:
                         by_code[bytes(component.code)].append((observation, component))
                 except ValueError:
                     malformed[bytes(observation.component)].append((observation, observation))
-        results: defaultdict[str, list[Result]] = defaultdict(list)
+        results: defaultdict[str, list[ResultsOfCode]] = defaultdict(list)
         for code, parts in by_code.items():
             concept, meanings = self._look_up("Observation", code)
             if meanings:
                 given = concept is not None and {coding.system for coding in concept.coding} == {FACT_SYSTEM}
-                _add_result(Result(parts, given, broken=concept is None), meanings, results)
+                _add_result(ResultsOfCode(parts, given, broken=concept is None), meanings, results)
         for components, parts in malformed.items():
             meanings = self._possible_meanings("Observation", components)
-            _add_result(Result(parts, given=False, broken=True), meanings, results)
+            _add_result(ResultsOfCode(parts, given=False, broken=True), meanings, results)
         return results
 
     @cached_property
@@ -249,7 +249,7 @@ class ChartIndex:
         return [meaning for text in datatypes.strings_in(malformed) for meaning in by_code_alone(text)]
 
 
-def _add_result(result: Result, meanings: list[Meaning], into: defaultdict[str, list[Result]]) -> None:
+def _add_result(result: ResultsOfCode, meanings: list[Meaning], into: defaultdict[str, list[ResultsOfCode]]) -> None:
     for fact in {meaning.fact for meaning in meanings if meaning.role == "Observation"}:
         into[fact].append(result)
 

@@ -12,11 +12,11 @@ from msgspec.json import Decoder
 
 ABSENT = Raw()
 
-Junk = str | float | bool | list[Raw] | None
+NotAnObject = str | float | bool | list[Raw] | None
 """What a broken sender may put in place of an object."""
 
 
-class Valued(Struct, gc=False):
+class CodedValue(Struct, gc=False):
     """A code and its value, as an Observation and each of its components have."""
 
     code: Raw = ABSENT
@@ -32,7 +32,7 @@ class Valued(Struct, gc=False):
     dataAbsentReason: Raw = ABSENT
 
 
-class BaseResource(Valued, gc=False):
+class BaseResource(CodedValue, gc=False):
     """The fields with which every resource is decoded.
 
     Its type is not known until it has been decoded, and an Observation or an OperationOutcome can come in any list. So
@@ -63,7 +63,7 @@ class SlimResource(BaseResource, gc=False):
 
 class Entry(Struct, gc=False):
     fullUrl: Any = None
-    resource: "Resource | Junk" = None
+    resource: "Resource | NotAnObject" = None
 
 
 class Resource(BaseResource, gc=False):
@@ -141,7 +141,7 @@ class Resource(BaseResource, gc=False):
     # Bundle
     total: Any = None
     link: Raw = ABSENT
-    entry: "list[Entry | Junk] | dict[str, Raw] | str | float | bool | None" = None
+    entry: "list[Entry | NotAnObject] | dict[str, Raw] | str | float | bool | None" = None
 
     @property
     def negated(self) -> bool:
@@ -155,16 +155,16 @@ Observation = SlimResource | Resource
 
 
 class SlimEntry(Entry, gc=False):
-    resource: SlimResource | Junk = None  # type: ignore[assignment]
+    resource: SlimResource | NotAnObject = None  # type: ignore[assignment]
 
 
 class Observations(Resource, gc=False):
     """The answer to a search for Observations."""
 
-    entry: list[SlimEntry | Junk] | dict[str, Raw] | str | float | bool | None = None  # type: ignore[assignment]
+    entry: list[SlimEntry | NotAnObject] | dict[str, Raw] | str | float | bool | None = None  # type: ignore[assignment]
 
 
 decode_resource = Decoder(Resource).decode
 decode_resources = Decoder(list[Resource]).decode
 decode_one_or_more = Decoder(Resource | list[Resource]).decode
-decode_components = Decoder(list[Valued]).decode
+decode_components = Decoder(list[CodedValue]).decode

@@ -6,9 +6,9 @@ from math import inf
 from msgspec import Struct
 
 from fhir_mapping.catalog.schema import Category, Definition, Observed, Quantity
-from fhir_mapping.chart.index import ChartIndex, Result, status_of
+from fhir_mapping.chart.index import ChartIndex, ResultsOfCode, status_of
 from fhir_mapping.fact import NOT_RECORDED, Fact
-from fhir_mapping.fhir.resources import Observation, Resource, Valued
+from fhir_mapping.fhir.resources import CodedValue, Observation, Resource
 from fhir_mapping.readers.episodes import episodes_of
 from fhir_mapping.readers.observation_values import has_value
 from fhir_mapping.timeline import MALFORMED, Window, surely_happened
@@ -25,7 +25,7 @@ _ADULT = 18 * 365.25 * DAY
 class Candidate(Struct, gc=False):
     time: Span
     resource: Observation | Resource
-    value: Valued | Fact
+    value: CodedValue | Fact
     """An Observation's value is read only if the candidate is chosen."""
     search: str
     rank: int = 1
@@ -68,14 +68,14 @@ def _counts_from(records: ChartIndex, definition: Definition, window: Window) ->
     return window.start
 
 
-def _written_time(pair: tuple[Observation, Valued]) -> str:
+def _written_time(pair: tuple[Observation, CodedValue]) -> str:
     """Sorts results by local time without parsing it. Those in any other form sort as newest, so all are read."""
     text = pair[0].effectiveDateTime
     # The two hyphens of YYYY-MM-DD.
     return text if type(text) is str and text[4:8:3] == "--" else _OTHER_FORM
 
 
-def _observed(records: ChartIndex, definition: Definition, result: Result) -> Iterator[Candidate]:
+def _observed(records: ChartIndex, definition: Definition, result: ResultsOfCode) -> Iterator[Candidate]:
     search = definition.search if isinstance(definition, Observed) and not result.given else "given_facts"
     if not result.is_sorted:
         result.parts.sort(key=_written_time, reverse=True)

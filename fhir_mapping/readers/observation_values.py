@@ -8,7 +8,7 @@ from fhir_mapping.catalog.schema import Quantity, Value
 from fhir_mapping.catalog.units import Units, UnknownUnit
 from fhir_mapping.fact import Fact, Missing
 from fhir_mapping.fhir import datatypes
-from fhir_mapping.fhir.resources import Valued
+from fhir_mapping.fhir.resources import CodedValue
 
 UCUM = "http://unitsofmeasure.org"
 
@@ -24,7 +24,7 @@ _Ends = tuple[datatypes.Amount | None, datatypes.Amount | None]
 """The low and the high end of a value. A single number is both; an open end is None."""
 
 
-def has_value(part: Valued) -> bool:
+def has_value(part: CodedValue) -> bool:
     """An Observation can exist and say nothing, as a panel does. One that says why it has no value is a result."""
     return bool(
         part.valueQuantity
@@ -49,7 +49,7 @@ def unit_of(amount: datatypes.Amount) -> list[str]:
     return [unit for unit in (amount.code, amount.unit) if unit] or [""]
 
 
-def read_value(catalog: Catalog, name: str, part: Valued) -> Fact:
+def read_value(catalog: Catalog, name: str, part: CodedValue) -> Fact:
     definition = catalog.definitions[name]
     try:
         if isinstance(definition, Quantity):
@@ -71,7 +71,7 @@ def quantity_fact(definition: Quantity, low: float, high: float) -> Fact:
     return Fact(unit=definition.unit, reason=Missing.BOUND_ONLY, bounds=(max(low, least), min(high, most)))
 
 
-def _quantity(definition: Quantity, units: Units, part: Valued) -> Fact:
+def _quantity(definition: Quantity, units: Units, part: CodedValue) -> Fact:
     stated = _stated_ends(part)
     if stated is None:
         return _no_value(part)
@@ -84,7 +84,7 @@ def _quantity(definition: Quantity, units: Units, part: Valued) -> Fact:
     return quantity_fact(definition, least, _converted(high, units) if high else inf)
 
 
-def _stated_ends(part: Valued) -> _Ends | None:
+def _stated_ends(part: CodedValue) -> _Ends | None:
     if part.valueQuantity:
         amount = datatypes.amount(part.valueQuantity)
         return amount, amount
@@ -124,7 +124,7 @@ def _converted(amount: datatypes.Amount, units: Units) -> float:
     return units.read(amount.value, next(filter(units.__contains__, named), named[0]))
 
 
-def _answer(catalog: Catalog, name: str, part: Valued) -> Fact:
+def _answer(catalog: Catalog, name: str, part: CodedValue) -> Fact:
     if part.valueCodeableConcept:
         return _coded_answer(catalog, name, datatypes.concept(part.valueCodeableConcept))
     if part.valueQuantity:
@@ -171,7 +171,7 @@ def _class_bounds(answers: set[Value | None]) -> tuple[float, float] | None:
     return None
 
 
-def _no_value(part: Valued) -> Fact:
+def _no_value(part: CodedValue) -> Fact:
     if part.dataAbsentReason:
         return Fact(reason=Missing.NOT_RECORDED, note="the newest entry has no value")
     return Fact(reason=Missing.UNREADABLE)

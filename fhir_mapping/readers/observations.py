@@ -10,7 +10,7 @@ from fhir_mapping.chart.completeness import NOT_WHOLE
 from fhir_mapping.chart.index import ChartIndex
 from fhir_mapping.fact import NOT_FETCHED, NOT_RECORDED, Fact, Missing
 from fhir_mapping.fhir import datatypes
-from fhir_mapping.fhir.resources import Valued
+from fhir_mapping.fhir.resources import CodedValue
 from fhir_mapping.readers.conditions import none_found
 from fhir_mapping.readers.observation_agreement import agreed
 from fhir_mapping.readers.observation_candidates import Candidate, candidates_in
@@ -99,7 +99,7 @@ def coded_as(records: ChartIndex, name: str, window: Window, diagnosis: str) -> 
     members = records.catalog.members[diagnosis]
     dated, _ = candidates_in(records, name, window)
     for candidate in sorted(dated, key=_START, reverse=True):
-        if isinstance(candidate.value, Valued) and candidate.value.valueCodeableConcept:
+        if isinstance(candidate.value, CodedValue) and candidate.value.valueCodeableConcept:
             with suppress(ValueError):
                 meanings = records.catalog.terminology.meanings(datatypes.concept(candidate.value.valueCodeableConcept))
                 if any(meaning.fact in members and meaning.role == "Condition" for meaning in meanings):

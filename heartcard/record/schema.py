@@ -26,7 +26,7 @@ assessments = Table(
     # warning, info, quiet (overridden before), withheld (committed too late to be sent), or null with no card.
     Column("shown", Text),
     # A run is the chart openings by one user over which a card's advice stays the same. It has its first one's id.
-    Column("advice_digest", Text),
+    Column("gist", Text, key="advice_digest"),  # renaming the column would stop running replicas
     Column("run", Text),
     # JSON, as it was sent.
     Column("versions", Text, nullable=False),

@@ -170,7 +170,7 @@ class SqlStore:
     async def _try_a_write(self) -> bool:
         def write(connection: Connection) -> None:
             # Larger than any call's rows: a nearly full disk would still take a small one.
-            row = {column.name: column.type.python_type() for column in assessments.c}
+            row = {column.key: column.type.python_type() for column in assessments.c}
             row |= {"id": str(uuid4()), "assessment": "0" * 2**16}
             connection.exec_driver_sql(self._insert, row)
             connection.execute(delete(assessments).where(assessments.c.id == row["id"]))

@@ -34,11 +34,11 @@ def test_music_keeps_its_referrals_without_a_class_or_an_onset_and_hears_of_crt(
         return [assess_question(ASKED, Facts(*visit), at_bedside=True) for visit in music(outside, **options)]
 
     def referred(assessments):
-        return [any(action.order == "icd_evaluation" for action in each.actions) for each in assessments]
+        return [any(action.order == "icd_evaluation" for action in card.actions) for card in assessments]
 
     whole = assessed()
     assert (len(whole), referred(whole)) == (547, referred(assessed(with_class_and_onset=False)))
     assert sum(referred(whole)) > 300
-    wide = [each for each in whole if each.facts["lbbb"].value and (each.facts["qrs_duration"].value or 0) >= 150]
-    told = [each for each in wide if {"crt", "wide-qrs"} & {item.rule for item in (*each.actions, *each.findings)}]
-    assert len(told) == sum(not each.facts["crt_present"].value for each in wide) > 100
+    wide = [card for card in whole if card.facts["lbbb"].value and (card.facts["qrs_duration"].value or 0) >= 150]
+    told = [card for card in wide if {"crt", "wide-qrs"} & {item.rule for item in (*card.actions, *card.findings)}]
+    assert len(told) == sum(not card.facts["crt_present"].value for card in wide) > 100

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import onnxmltools  # type: ignore[import-untyped]
-import skl2onnx  # type: ignore[import-untyped]
+import onnxmltools
+import skl2onnx
 from onnx import ModelProto
-from onnxmltools.convert.common import data_types as onnxmltools_types  # type: ignore[import-untyped]
-from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType  # type: ignore[import-untyped]
+from onnxmltools.convert.common import data_types as onnxmltools_types
+from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
 from sklearn.base import is_classifier
 from xgboost import XGBClassifier
 

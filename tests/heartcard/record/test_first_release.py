@@ -82,8 +82,6 @@ def test_the_migration_keeps_every_row_and_the_export_is_the_same(released, data
     assert counts == {"assessments": 8, "feedback": 2, "openings": 1, "outbox": 1, "signing_keys": 1}
     assert main(["record", "export", "--out", str(tmp_path / "export")]) == 0
     assert sha256((tmp_path / "export").read_bytes()).hexdigest() == (RELEASE / "export.sha256").read_text().strip()
-    for row in released["assessments"]:
-        row["advice_digest"] = row.pop("gist")
     migrated = rows_by_table(open_database(database))
     assert migrated.pop("model_packages") == []
     assert migrated == released

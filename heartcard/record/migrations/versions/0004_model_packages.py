@@ -1,4 +1,4 @@
-"""The model packages that made the estimates, and a plain name for the digest of a card's advice."""
+"""The model packages that made the estimates."""
 
 from alembic import op
 from sqlalchemy import Column, Double, LargeBinary, Text
@@ -8,7 +8,6 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
-    op.alter_column("assessments", "gist", new_column_name="advice_digest")
     op.create_table(
         "model_packages",
         Column("sha256", Text, primary_key=True),
