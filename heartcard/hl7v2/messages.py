@@ -3,6 +3,7 @@ logs field values, and lets one sequence ask for any amount of memory."""
 
 import re
 import time
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -18,7 +19,7 @@ CONTROL_ID_LENGTH = 20
 _HEADER = re.compile(r"MSH([^\w\s])((?:(?!\1)[^\w\s]){4,5})\1", re.ASCII)
 _ENVELOPE = (b"FHS", b"BHS", b"BTS", b"FTS")
 # ASCII is part of them all, so to name it does not say what any other byte is.
-_CODECS = {"UNICODE UTF-8": "utf-8", "UTF-8": "utf-8"} | {
+_CODECS = {"UNICODE UTF-8": "utf-8", "UNICODE": "utf-8", "UTF-8": "utf-8"} | {
     f"8859/{part}": f"iso8859-{part}" for part in (1, 2, 3, 4, 5, 6, 7, 8, 9, 15)
 }
 _ESCAPED = "FSRET"
@@ -118,8 +119,10 @@ class Message:
 
 def messages_in(frame: bytes, character_set: CharacterSet) -> Iterator[Message]:
     """One, unless the frame holds a batch. `character_set` is for those whose MSH-18 names none. Raises Fault."""
+    if frame.startswith(BOM_UTF8):
+        frame, character_set = frame.removeprefix(BOM_UTF8), "UNICODE UTF-8"
     messages: list[list[bytes]] = [[]]
-    for line in filter(None, map(bytes.strip, frame.removeprefix(b"\xef\xbb\xbf").splitlines())):
+    for line in filter(None, map(bytes.strip, frame.splitlines())):
         if line.startswith(b"MSH") and messages[-1]:
             messages.append([])
         if not line.startswith(_ENVELOPE):

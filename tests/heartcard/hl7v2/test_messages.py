@@ -158,6 +158,7 @@ def test_the_same_message_written_another_way_is_a_resend(frame):
         ("ASCII", "8859/2", b"\xa3", "Ł"),
         ("8859/2", "8859/1", b"\xa3", "Ł"),
         ("UNICODE UTF-8", "8859/1", b"\xc5\x81", "Ł"),
+        ("UNICODE", "8859/1", b"\xc5\x81", "Ł"),
         ("", "UNICODE UTF-8", b"\xc5\x81", "Ł"),
     ],
 )
@@ -165,6 +166,11 @@ def test_the_character_set_is_that_of_msh_18_or_else_the_sites(declared, setting
     frame = message(msh={"f18": declared}).encode().replace(b"Doe^Jo", sent)
     (trigger,) = take(frame, character_set=setting)[1]
     assert trigger.echo["PID"][5] == name
+
+
+def test_a_byte_order_mark_names_utf_8():
+    (trigger,) = take(("\ufeff" + PLAIN).encode(), character_set="8859/1")[1]
+    assert trigger.echo["PID"][5] == "Müller^Jo"
 
 
 @pytest.mark.parametrize("before", ["", message(control="c0") + "\r"], ids=["alone", "in a batch"])
