@@ -6,7 +6,7 @@ from math import inf, isfinite
 from msgspec import Struct
 
 from fhir_mapping.catalog.schema import Value
-from fhir_mapping.fact import Fact, Missing
+from fhir_mapping.fact import NO, Fact, Missing
 from fhir_mapping.times import parse_time
 
 
@@ -38,8 +38,13 @@ class MissingFact(Struct, frozen=True, omit_defaults=True, gc=False, tag_field="
 
 FactJson = KnownFact | MissingFact
 
+_PLAIN_NO = KnownFact(False)
+
 
 def write_fact(fact: Fact) -> FactJson:
+    # Most of a card's facts are.
+    if fact is NO:
+        return _PLAIN_NO
     bounds = _write_bounds(*fact.bounds) if fact.bounds else None
     time = fact.time.iso() if fact.time and fact.time.text else None
     if fact.value is None:

@@ -25,9 +25,10 @@ class Patient:
         return self._facts[key]
 
     def meets(self, clause: "Clause") -> Truth:
-        if clause not in self._truths:
-            self._truths[clause] = clause.judge(self)
-        return self._truths[clause]
+        if clause in self._truths:
+            return self._truths[clause]
+        truth = self._truths[clause] = clause.judge(self)
+        return truth
 
 
 class Clause:
