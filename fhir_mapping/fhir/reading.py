@@ -12,6 +12,7 @@ from typing import TypeVar
 from msgspec import DecodeError, Raw
 from msgspec.json import Decoder
 
+from fhir_mapping.fhir.datatypes import as_list
 from heartcard_support.errors import InputError
 
 SUFFIXES = (".json", ".ndjson", ".jsonl")
@@ -76,7 +77,7 @@ def decode_file(content: bytes, name: str, decode: Callable[[bytes], T | list[T]
     """The values in one JSON document, in an array, or in NDJSON."""
     try:
         document = utf8(content).rstrip(_BLANK)
-        return _as_list(decode(document)) if document else []
+        return as_list(decode(document)) if document else []
     except (DecodeError, UnicodeDecodeError, RecursionError) as error:
         if not _is_ndjson(content):
             raise _refusal(error, content, name) from None
@@ -84,7 +85,7 @@ def decode_file(content: bytes, name: str, decode: Callable[[bytes], T | list[T]
     for number, line in enumerate(BytesIO(content), 1):
         try:
             if not is_blank(text := utf8(line)):
-                values += _as_list(decode(text))
+                values += as_list(decode(text))
         except (DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise _refusal(error, line, f"{name}, line {number}") from None
     return values
@@ -92,10 +93,6 @@ def decode_file(content: bytes, name: str, decode: Callable[[bytes], T | list[T]
 
 def not_utf8(place: str, byte: int) -> NotUtf8Error:
     return NotUtf8Error(f"{place}: not UTF-8, as FHIR requires (byte {byte}); save it as UTF-8")
-
-
-def _as_list(decoded: T | list[T]) -> list[T]:
-    return decoded if isinstance(decoded, list) else [decoded]
 
 
 def _is_ndjson(content: bytes) -> bool:
